@@ -42,3 +42,6 @@ pub mod skill;
 
 // The resource types.
 pub mod api;
+
+// What every layer may use.
+pub mod sync;

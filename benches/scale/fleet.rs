@@ -2,13 +2,14 @@
 
 use std::{
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, ensure};
 use postern::{
     policy::{Call, Contract},
+    sync::lock,
     upstream::Dialer,
     wire::{
         self, Client, Followed, Role,
@@ -151,8 +152,4 @@ async fn follow(controller: Client, issuer: Client, heard: Arc<Mutex<Heard>>) {
         }
     };
     tokio::join!(policies, versions, reports);
-}
-
-fn lock(heard: &Mutex<Heard>) -> MutexGuard<'_, Heard> {
-    heard.lock().expect("nothing panics while it is held")
 }

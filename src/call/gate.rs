@@ -20,7 +20,6 @@ use super::{
     flight::Ticket,
     headers,
     lease::{disagreement, facts},
-    lock,
     payload::{Payload, Spooled},
     permit::{Permit, Sending, outcome_unknown},
     present::Presented,
@@ -28,6 +27,7 @@ use super::{
 use crate::{
     api::{Class, Code, RateScope, Refusal},
     policy::{CompiledRule, Inspected},
+    sync::lock,
     wire::issue::{
         self, Ask, Commit, Ending, Evidence, PREVIEW_LIMIT, PlanPhase, PlanQuery, PlanStatus, Ruling, Settlement,
     },

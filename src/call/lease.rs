@@ -15,13 +15,13 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::{
     Gateway, Policy, RequestId,
     flight::Ticket,
-    lock,
     payload::Payload,
     present::{Presented, too_large_to_sign},
 };
 use crate::{
     api::{Class, Code, Refusal, digest_of},
     policy::{Call, Grants, Inspected},
+    sync::lock,
     wire::issue::{self, Facts, Issued, LONGEST_LEASE, LeaseAsk, Leased, Material},
 };
 

@@ -30,8 +30,6 @@ mod traits;
 mod undo;
 mod versions;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use answer::Answer;
 pub use gateway::{Gateway, Outbound, Parts, Refused};
 pub use id::RequestId;
@@ -45,8 +43,3 @@ pub use trace::traceparent;
 pub use traits::name_variables;
 pub use undo::Compensating;
 pub use versions::follow_credentials;
-
-/// None of our locks guards anything that a panic could leave half-written.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -11,10 +11,11 @@ use std::{
 use arc_swap::ArcSwap;
 use tokio::sync::{Notify, futures::OwnedNotified};
 
-use super::{hand_off::Schemas, lease::Leases, lock, meters::Meters};
+use super::{hand_off::Schemas, lease::Leases, meters::Meters};
 use crate::{
     api::{Code, Refusal},
     policy::Contract,
+    sync::lock,
     wire::issue::{Version, Versions},
 };
 

@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
@@ -20,6 +20,7 @@ use super::problem::Problem;
 use crate::{
     audit::{Auditor, Entry, Filter, Joiner, Kind, Selector, Taken, Verdict},
     operate::source::{Log, Source},
+    sync::lock,
     wire::ledger::{Found, LATEST, LATEST_RECORDS, Latest},
 };
 
@@ -143,7 +144,7 @@ impl Records {
     }
 
     fn tails(&self) -> MutexGuard<'_, HashMap<Question, Tail>> {
-        self.tails.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.tails)
     }
 }
 

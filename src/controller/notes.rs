@@ -5,13 +5,13 @@
 
 use std::{
     collections::VecDeque,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{audit::Record, objects::Leader, wire::spool::Spool};
+use crate::{audit::Record, objects::Leader, sync::lock, wire::spool::Spool};
 
 /// Beyond this many, the oldest is written after all.
 const MOST_HELD: usize = 1024;
@@ -65,7 +65,7 @@ impl Notes {
     }
 
     fn held(&self) -> MutexGuard<'_, VecDeque<(i64, Value)>> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.held)
     }
 }
 

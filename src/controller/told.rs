@@ -8,7 +8,7 @@ use std::{collections::HashMap, sync::Mutex};
 use kube::api::ObjectMeta;
 use serde::Serialize;
 
-use crate::{api::digest_of, call::lock, objects::Key};
+use crate::{api::digest_of, objects::Key, sync::lock};
 
 /// Of each object. No view is older than this many.
 const MOST_TURNS: usize = 8;

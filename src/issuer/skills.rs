@@ -8,10 +8,10 @@ use std::{
 use crate::{
     action::Action,
     api::{self, Skill},
-    call::lock,
     objects::{Key, Mirror, Objects, Selection},
     policy::Contract,
     skill::Standing,
+    sync::lock,
 };
 
 pub(super) struct Skills {

@@ -5,9 +5,10 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Context;
 use axum::body::{Body, to_bytes};
 
-use super::{Log, group::Parcel, locked};
+use super::{Log, group::Parcel};
 use crate::{
     api::{Code, Refusal},
+    sync::lock,
     telemetry::clock,
     wire::{Role, Sidecar, ledger::LARGEST_BATCH},
 };
@@ -47,7 +48,7 @@ impl Turn {
             let within_quota =
                 within_quota.or_else(|wait| if overdraft && wait <= CREDIT { Ok(()) } else { Err(wait) });
             within_quota.map_err(|wait| Refusal::rate_limited("this session's share of the ledger", wait))?;
-            if !locked(&log.sending).insert(writer.name()) {
+            if !lock(&log.sending).insert(writer.name()) {
                 return Err(Refusal::new(Code::RateLimited, "this session has a batch in flight already"));
             }
         }
@@ -67,6 +68,6 @@ impl Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        locked(&self.log.sending).remove(&self.writer.name());
+        lock(&self.log.sending).remove(&self.writer.name());
     }
 }

@@ -6,9 +6,10 @@ use anyhow::Context;
 use prometheus::IntCounter;
 use sqlx::{query, query_as, query_scalar};
 
-use super::{Log, database::Transaction, links::Link, locked, skills::Tally, spans::Span};
+use super::{Log, database::Transaction, links::Link, skills::Tally, spans::Span};
 use crate::{
     audit::{Line, Mark, Recipient, Sealed, Signer, Tip, Unsealed},
+    sync::lock,
     telemetry::{clock, register},
 };
 
@@ -89,7 +90,7 @@ impl Log {
     /// Call it once the batches are committed.
     pub(super) fn grew(&self, namespace: &str, batches: &[Batch]) {
         RECORDS.inc_by(batches.iter().map(|batch| batch.sealed.count() as u64).sum());
-        locked(&self.unpublished).insert(namespace.into());
+        lock(&self.unpublished).insert(namespace.into());
         self.grown.notify_one();
     }
 }

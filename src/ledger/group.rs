@@ -12,9 +12,8 @@ use super::{
     chain::{Batch, Chain},
     database::with_rows,
     intake::{Author, Intake},
-    locked,
 };
-use crate::{objects::Key, telemetry::clock};
+use crate::{objects::Key, sync::lock, telemetry::clock};
 
 /// A parcel up to this size may share a transaction.
 const SMALL: usize = 64 << 10;
@@ -65,13 +64,13 @@ impl Log {
     /// Whoever gets to write takes along all that wait. After a failure each tries alone, so that only its cause hears.
     async fn store_in_group(self: &Arc<Self>, parcel: Arc<Parcel>) -> bool {
         let (sender, mut stored) = oneshot::channel();
-        locked(&self.waiting).push((parcel, sender));
+        lock(&self.waiting).push((parcel, sender));
         let writing = tokio::select! {
             biased;
             stored = &mut stored => return stored.is_ok(),
             writing = self.appending.acquire() => writing,
         };
-        let (mut parcels, senders): (Vec<_>, Vec<_>) = std::mem::take(&mut *locked(&self.waiting)).into_iter().unzip();
+        let (mut parcels, senders): (Vec<_>, Vec<_>) = std::mem::take(&mut *lock(&self.waiting)).into_iter().unzip();
         // Streams are locked in this order, so two replicas can't deadlock.
         parcels.sort_by(|one, other| one.name.cmp(&other.name));
         let is_stored = !parcels.is_empty()

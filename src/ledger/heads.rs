@@ -8,9 +8,10 @@ use kube::api::{Api, Patch, PatchParams};
 use prometheus::IntGaugeVec;
 use serde_json::json;
 
-use super::{Log, chain::Chain, links::Link, locked, replace_file};
+use super::{Log, chain::Chain, links::Link, replace_file};
 use crate::{
     audit::{Mark, Purpose, Tip},
+    sync::lock,
     telemetry::{clock, register},
 };
 
@@ -89,7 +90,7 @@ impl Log {
     pub(super) async fn publish_heads(&self) -> bool {
         let _alone = self.publishing.lock().await;
         let mut published = true;
-        let namespaces = std::mem::take(&mut *locked(&self.unpublished));
+        let namespaces = std::mem::take(&mut *lock(&self.unpublished));
         for namespace in namespaces {
             let current = self.publish_head(&namespace).await.unwrap_or_else(|error| {
                 tracing::warn!(namespace, "can't publish the head: {error:#}");
@@ -97,7 +98,7 @@ impl Log {
                 false
             });
             if !current {
-                locked(&self.unpublished).insert(namespace);
+                lock(&self.unpublished).insert(namespace);
                 self.grown.notify_one();
             }
         }

@@ -2,8 +2,11 @@
 
 use std::{collections::BTreeMap, sync::Mutex};
 
-use super::{Log, locked};
-use crate::audit::{Line, Purpose, Signers, Tip};
+use super::Log;
+use crate::{
+    audit::{Line, Purpose, Signers, Tip},
+    sync::lock,
+};
 
 /// The most that the ledger writes around a record's hashed parts, and for a checkpoint. More is padding.
 const FRAME: usize = 128;
@@ -24,7 +27,7 @@ pub struct Links(Mutex<BTreeMap<(String, u64), Link>>);
 
 impl Links {
     pub fn remember(&self, namespace: &str, link: Link) {
-        let mut links = locked(&self.0);
+        let mut links = lock(&self.0);
         if links.len() < MOST_LINKS && link.from.seq < link.to.seq {
             links.insert((namespace.into(), link.from.seq), link);
         }
@@ -33,7 +36,7 @@ impl Links {
     /// Removes those that start before a sequence, and gives them in order.
     pub fn take(&self, namespace: &str, before: u64) -> Vec<Link> {
         let range = (namespace.to_owned(), 0)..(namespace.to_owned(), before);
-        locked(&self.0).extract_if(range, |_, _| true).map(|(_, link)| link).collect()
+        lock(&self.0).extract_if(range, |_, _| true).map(|(_, link)| link).collect()
     }
 }
 

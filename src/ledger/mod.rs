@@ -165,7 +165,3 @@ async fn lock_folder(folder: &Path) -> anyhow::Result<File> {
     });
     lock.await?.with_context(|| format!("can't use the folder {}", folder.display()))
 }
-
-fn locked<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -2,10 +2,10 @@
 
 use std::{collections::HashMap, sync::Mutex, time::Duration};
 
-use super::locked;
 use crate::{
     api::{Period, Rate, RateScope},
     policy::Bucket,
+    sync::lock,
 };
 
 const DAY: Period = Period::seconds(24 * 3600);
@@ -24,11 +24,11 @@ impl Quota {
 
     /// A batch of any size passes while a token is left. The session then waits until it has paid for it.
     pub fn check(&self, session: &str, now: i64) -> Result<(), Duration> {
-        locked(&self.sessions).get(session).copied().unwrap_or_default().take(&self.rate, now)
+        lock(&self.sessions).get(session).copied().unwrap_or_default().take(&self.rate, now)
     }
 
     pub fn charge(&self, session: String, bytes: usize, now: i64) {
-        let mut sessions = locked(&self.sessions);
+        let mut sessions = lock(&self.sessions);
         let bucket = sessions.entry(session).or_default();
         if bucket.take(&self.rate, now).is_ok() {
             bucket.refund();
@@ -37,7 +37,7 @@ impl Quota {
     }
 
     pub fn forget_paid(&self, now: i64) {
-        locked(&self.sessions).retain(|_, bucket| {
+        lock(&self.sessions).retain(|_, bucket| {
             let mut probe = *bucket;
             probe.take(&self.rate, now).is_err() || probe.debt > 1.0
         });
@@ -55,8 +55,8 @@ mod tests {
         quota.charge("noisy".into(), 26 << 20, 0);
         assert_eq!([HOUR, 3 * HOUR].map(|now| quota.check("noisy", now).is_ok()), [false, true]);
         quota.forget_paid(3 * HOUR);
-        assert_eq!(locked(&quota.sessions).len(), 1);
+        assert_eq!(lock(&quota.sessions).len(), 1);
         quota.forget_paid(27 * HOUR);
-        assert!(locked(&quota.sessions).is_empty());
+        assert!(lock(&quota.sessions).is_empty());
     }
 }

@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::sleep;
 
-use super::{Log, keys::Keys, locked, retention::Sizes};
-use crate::telemetry::clock;
+use super::{Log, keys::Keys, retention::Sizes};
+use crate::{sync::lock, telemetry::clock};
 
 /// A busy namespace's head is published this often.
 const PUBLISHING_PAUSE: Duration = Duration::from_secs(2);
@@ -34,7 +34,7 @@ impl Log {
                 Err(_) => sleep(RETRY_PAUSE).await,
             }
         };
-        locked(&self.unpublished).extend(namespaces);
+        lock(&self.unpublished).extend(namespaces);
         loop {
             let published = self.publish_heads().await;
             sleep(if published { PUBLISHING_PAUSE } else { RETRY_PAUSE }).await;

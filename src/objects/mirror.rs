@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use futures_util::{StreamExt, stream::BoxStream};
@@ -14,6 +14,7 @@ use tokio::sync::{broadcast, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Change, Key, Kind};
+use crate::sync::lock;
 
 /// One object. One that doesn't parse or convert is kept with the reason, so that it grants nothing and is reported.
 pub struct Entry<T> {
@@ -139,7 +140,7 @@ impl<T: Send + Sync + 'static> Mirror<T> {
 
 impl<T> Shared<T> {
     fn state(&self) -> MutexGuard<'_, State<T>> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     fn apply<K: Kind>(&self, change: Change, sent_ahead: &mut HashSet<Key>, convert: &impl Fn(K) -> Result<T, String>) {

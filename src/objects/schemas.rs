@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use serde_json::Value;
@@ -11,6 +11,7 @@ use super::{Key, Mirror, Objects, Selection};
 use crate::{
     api::ArtifactSchema,
     schema::{Publication, Sources},
+    sync::lock,
 };
 
 pub struct Schemas {
@@ -31,13 +32,13 @@ impl Schemas {
             .iter()
             .filter_map(|entry| Some((Key::of(&entry.metadata).name, entry.value.clone().ok()?)))
             .collect();
-        let latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner).get(namespace).cloned();
+        let latest = lock(&self.latest).get(namespace).cloned();
         latest.filter(|latest| latest.offered == offered).ok_or(offered)
     }
 
     pub fn keep(&self, namespace: &str, publication: Publication) -> Arc<Publication> {
         let publication = Arc::new(publication);
-        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut latest = lock(&self.latest);
         // Most namespaces have no schemas, and those may come and go without end.
         if latest.len() == latest.capacity() {
             latest.retain(|_, kept| !kept.offered.is_empty());

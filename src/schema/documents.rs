@@ -3,11 +3,13 @@
 use std::{
     collections::BTreeMap,
     error::Error,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use jsonschema::{Retrieve, Uri};
 use serde_json::Value;
+
+use crate::sync::lock;
 
 pub(super) const UNRESOLVED: &str = "is not a known schema's file name or $id, and nothing is fetched";
 
@@ -61,14 +63,14 @@ impl Lender {
     }
 
     pub fn lent(&self) -> BTreeMap<String, Arc<Value>> {
-        self.lent.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.lent).clone()
     }
 }
 
 impl Retrieve for Lender {
     fn retrieve(&self, uri: &Uri<String>) -> Result<Value, Box<dyn Error + Send + Sync>> {
         let (key, source) = self.documents.find(uri.as_str()).ok_or("unknown")?;
-        self.lent.lock().unwrap_or_else(PoisonError::into_inner).insert(key.clone(), source.clone());
+        lock(&self.lent).insert(key.clone(), source.clone());
         Ok(Value::clone(source))
     }
 }

@@ -21,7 +21,7 @@ use rustls::{
 };
 use time::{Duration, OffsetDateTime};
 
-use crate::{call::lock, policy::Host, upstream};
+use crate::{policy::Host, sync::lock, upstream};
 
 const FILE: &str = "authority.pem";
 const CA_LIFE: Duration = Duration::days(3650);

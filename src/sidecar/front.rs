@@ -22,8 +22,8 @@ use super::{
 };
 use crate::{
     api::Protocol,
-    call::lock,
     policy::{Call, Host},
+    sync::lock,
     upstream::{Socket, Stream},
 };
 

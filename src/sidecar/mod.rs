@@ -35,9 +35,10 @@ pub use trust::{write_api_stand_ins, write_trust_folder};
 use self::{names::Names, session::Session};
 use crate::{
     api::pod::AGENT_API_HOST,
-    call::{self, Gateway, Standing, lock},
+    call::{self, Gateway, Standing},
     capture::Listeners,
     policy::Call,
+    sync::lock,
     upstream::Upstreams,
     wire::{Client, spool::Spool},
 };

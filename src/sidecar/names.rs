@@ -8,8 +8,9 @@ use std::{
 use foldhash::HashMap;
 
 use crate::{
-    call::{Standing, lock},
+    call::Standing,
     policy::{Host, standin},
+    sync::lock,
 };
 
 const MOST_REMEMBERED: usize = 4096;

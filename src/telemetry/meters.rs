@@ -1,7 +1,7 @@
 //! The metrics that several roles have, and gauges that are read at each scrape.
 
 use std::{
-    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
+    sync::{LazyLock, Mutex, MutexGuard},
     time::Instant,
 };
 
@@ -13,7 +13,7 @@ use prometheus::{
 };
 
 use super::{admin::Probe, register};
-use crate::wire::Role;
+use crate::{sync::lock, wire::Role};
 
 static EXPIRY: LazyLock<IntGaugeVec> = LazyLock::new(|| {
     let options = opts!("postern_certificate_expiry_timestamp_seconds", "When a certificate that is in use expires.");
@@ -61,7 +61,7 @@ pub fn note_expiry(name: &'static str, certificates: impl IntoIterator<Item: AsR
 }
 
 fn behind_since() -> MutexGuard<'static, Option<Instant>> {
-    BEHIND_SINCE.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&BEHIND_SINCE)
 }
 
 struct Sampled<B, R> {

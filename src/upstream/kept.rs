@@ -1,12 +1,14 @@
 //! The open connections of one pool.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, Weak},
     time::Duration,
 };
 
 use axum::body::Body;
 use hyper::client::conn::{http1, http2};
+
+use crate::sync::lock;
 
 const MOST_IDLE: usize = 64;
 /// A connection that two sweeps in a row find unused is closed.
@@ -82,8 +84,4 @@ async fn sweep(links: Weak<Mutex<Links>>) -> Option<()> {
         links.is_swept = !links.idle.is_empty();
         links.is_swept.then_some(())?;
     }
-}
-
-fn lock(links: &Mutex<Links>) -> MutexGuard<'_, Links> {
-    links.lock().unwrap_or_else(PoisonError::into_inner)
 }

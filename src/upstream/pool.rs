@@ -1,11 +1,11 @@
 //! The pools of HTTP connections. Two calls share one only if every term on which it was made is the same.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 
 use super::{ClientIdentity, Destination, DialError, Dialer, Settings, Target, trust::Trust};
-use crate::policy::Host;
+use crate::{policy::Host, sync::lock};
 
 const MOST_HOSTS: usize = 256;
 const MOST_POOLS_PER_HOST: usize = 16;
@@ -47,7 +47,7 @@ impl Upstreams {
         flavour: Flavour,
         identity: Option<&ClientIdentity>,
     ) -> Result<Arc<Destination>, DialError> {
-        let mut hosts = self.0.pools.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut hosts = lock(&self.0.pools);
         let mut pools = hosts.get(&target.host).into_iter().flatten();
         if let Some(pool) = pools.find(|pool| pool.serves(&target, flavour, identity)) {
             return Ok(pool.clone());

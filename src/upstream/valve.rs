@@ -10,7 +10,7 @@ use std::{
     collections::BTreeMap,
     pin::Pin,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc, Mutex, MutexGuard,
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
     task::{Context, Poll, ready},
@@ -22,6 +22,7 @@ use futures_util::task::AtomicWaker;
 use hyper::body::{Body, Frame, SizeHint};
 
 use super::memory::{self, Mark};
+use crate::sync::lock;
 
 /// For the record of a call that ends this way.
 pub const CUT: &str = "it ended while the sidecar was cutting connections for lack of memory";
@@ -228,5 +229,5 @@ impl Open {
 }
 
 fn open() -> MutexGuard<'static, Open> {
-    OPEN.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&OPEN)
 }

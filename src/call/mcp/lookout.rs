@@ -14,9 +14,10 @@ use tokio::{
 
 use crate::{
     api::{Code, Refusal, SkillMode},
-    call::{Gateway, lock},
+    call::Gateway,
     policy::{Call, Contract, narrow::is_tool_name},
     skill::{Novelty, Sighting, definition_digest, is_poisoned, novelty},
+    sync::lock,
     wire::{
         Client,
         session::{REPORT, Report},

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Mutex, time::Duration};
 use tokio::time::{Instant, sleep};
 
 use super::http::Request;
-use crate::{call::lock, objects::Key};
+use crate::{objects::Key, sync::lock};
 
 /// Of each Credential. Older ones are left to expire.
 const MOST_LEASES: usize = 64;

@@ -34,8 +34,8 @@ use self::{
 use super::view::{Held, denied};
 use crate::{
     api::{CredentialSpec, Inject, Refusal, Source, digest_of},
-    call::lock,
     objects::{Key, Objects, status::Check},
+    sync::lock,
     upstream::Upstreams,
     wire::{Secret, issue::Material},
 };

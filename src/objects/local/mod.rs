@@ -10,7 +10,7 @@ mod tests;
 mod view;
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
@@ -31,7 +31,7 @@ pub use self::{
     view::new_uid,
 };
 use super::{Change, Error, Event, Key, Part, Result, Selection, Store};
-use crate::{api::API_VERSION, telemetry::terminal::tell};
+use crate::{api::API_VERSION, sync::lock, telemetry::terminal::tell};
 
 /// How often a command's watch looks at the folder. A run is told of changes, and calls [`Local::refresh`].
 const COMMAND_POLL: Duration = Duration::from_millis(200);
@@ -74,7 +74,7 @@ impl Local {
     }
 
     fn view(&self) -> MutexGuard<'_, View> {
-        self.0.view.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0.view)
     }
 
     fn refreshed(&self) -> anyhow::Result<MutexGuard<'_, View>> {

@@ -23,7 +23,8 @@ use tokio::{
 use self::view::View;
 use crate::{
     api::{Code, Halt},
-    call::{Standing, lock},
+    call::Standing,
+    sync::lock,
     telemetry::clock,
     wire::{
         Client, Followed, issue,

@@ -2,7 +2,7 @@
 
 use std::{
     sync::{
-        Mutex, PoisonError,
+        Mutex,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsConnector;
 use tokio_util::sync::CancellationToken;
 
-use crate::{upstream::Dialer, wire::client::LARGEST_MESSAGE};
+use crate::{sync::lock, upstream::Dialer, wire::client::LARGEST_MESSAGE};
 
 /// Each attempt goes to a replica at random, so with one of two gone, all of them miss once in 65,000 times.
 const MOST_ATTEMPTS: usize = 16;
@@ -85,7 +85,7 @@ impl Link {
     /// Reads all of an answer that is no stream, so that one which is cut short counts as none.
     pub async fn exchange(&self, request: Request<Body>, is_stream: bool) -> anyhow::Result<Response<Body>> {
         let (head, body) = self.sender.clone().send_request(request).await?.map(Body::new).into_parts();
-        *self.heard.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+        *lock(&self.heard) = Instant::now();
         let body = if is_stream { body } else { to_bytes(body, LARGEST_MESSAGE).await?.into() };
         Ok(Response::from_parts(head, body))
     }
@@ -106,7 +106,7 @@ impl Link {
     }
 
     pub fn silence(&self) -> Duration {
-        self.heard.lock().unwrap_or_else(PoisonError::into_inner).elapsed()
+        lock(&self.heard).elapsed()
     }
 
     /// It gets no more requests. Those that it has go on.

@@ -13,7 +13,7 @@ use std::{
     io,
     ops::Range,
     path::Path,
-    sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, LazyLock, Mutex, MutexGuard},
     task::Poll,
 };
 
@@ -22,7 +22,7 @@ use tokio::{sync::Notify, time::Instant};
 
 use self::segments::Segments;
 use super::{Role, ledger::LARGEST_RECORD};
-use crate::{api::Refusal, audit::Record, telemetry::register};
+use crate::{api::Refusal, audit::Record, sync::lock, telemetry::register};
 
 /// A buffer of this size is written at once, and one that grew larger is given back.
 const FULL_BUFFER: usize = 64 << 10;
@@ -125,7 +125,7 @@ struct Shared {
 
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     /// Says whether the buffer is now on disk.

@@ -4,8 +4,10 @@ use std::{
     fs::File,
     net::{IpAddr, Ipv6Addr},
     path::Path,
-    sync::{Mutex, PoisonError},
+    sync::Mutex,
 };
+
+use postern::sync::lock;
 
 use super::{
     lifecycle::{kill_sidecar, signal_sidecar},
@@ -47,7 +49,7 @@ pub(super) fn shell<'a>(scene: &'a Scene, pod: &'a str) -> impl Fn(&str) -> Stri
 #[test]
 #[ignore = "cluster suite: needs a cluster"]
 fn nothing_gets_round_the_sidecar_even_while_it_restarts() {
-    let (scene, _turn) = (Scene::new(), ONE_WORLD.lock().unwrap_or_else(PoisonError::into_inner));
+    let (scene, _turn) = (Scene::new(), lock(&ONE_WORLD));
     let world = world();
     scene.apply(&contract(merged(world.contract(), json!({"serviceAccounts": ["bot"]}))));
     scene.apply(&unlabelled(pod_in_world("bare")));
@@ -90,7 +92,7 @@ pub(super) fn try_every_way_round(scene: &Scene, world: &World, sh: Shell) {
 #[test]
 #[ignore = "cluster suite: needs a cluster"]
 fn a_pod_s_own_names_lead_only_calls_without_a_credential() {
-    let (scene, _turn) = (Scene::new(), ONE_WORLD.lock().unwrap_or_else(PoisonError::into_inner));
+    let (scene, _turn) = (Scene::new(), lock(&ONE_WORLD));
     let (world, api) = (world(), scene.plain_api());
     let port = api.upstream.port();
     // Only the pod's own settings give these names an address.

@@ -1,9 +1,8 @@
 //! CNI mode. These tests switch the installation to it, so `suite.sh` runs them apart from the others.
 
-use std::{
-    process::Command,
-    sync::{Mutex, PoisonError},
-};
+use std::{process::Command, sync::Mutex};
+
+use postern::sync::lock;
 
 use super::{
     chart::helm,
@@ -18,7 +17,7 @@ const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
 #[test]
 #[ignore = "cluster suite: needs a cluster"]
 fn a_restricted_pod_has_no_way_round() {
-    let (scene, _turn) = (in_cni_mode(Scene::new()), ONE_WORLD.lock().unwrap_or_else(PoisonError::into_inner));
+    let (scene, _turn) = (in_cni_mode(Scene::new()), lock(&ONE_WORLD));
     let context = json!({"runAsUser": 1000, "runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}});
     let mut agent = merged(pod_in_world("agent"), json!({"spec": {"securityContext": context}}));
     agent["spec"]["containers"][0]["securityContext"] =
@@ -30,7 +29,7 @@ fn a_restricted_pod_has_no_way_round() {
 #[test]
 #[ignore = "cluster suite: needs a cluster"]
 fn a_root_agent_in_a_baseline_namespace_has_no_way_round() {
-    let (scene, _turn) = (in_cni_mode(Scene::new()), ONE_WORLD.lock().unwrap_or_else(PoisonError::into_inner));
+    let (scene, _turn) = (in_cni_mode(Scene::new()), lock(&ONE_WORLD));
     let world = start_at_level(&scene, "baseline", &pod_in_world("agent"));
     let sh = shell(&scene, "agent");
     assert_eq!(sh("id -u"), "0");
@@ -175,7 +174,7 @@ fn in_cni_mode(scene: Scene) -> Scene {
 
 fn set_mode(cni: bool) {
     static ONE_UPGRADE: Mutex<()> = Mutex::new(());
-    let _turn = ONE_UPGRADE.lock().unwrap_or_else(PoisonError::into_inner);
+    let _turn = lock(&ONE_UPGRADE);
     let is_settled = || {
         let controllers = at_home("get pods -o json -l app.kubernetes.io/component=controller").json();
         let has_mode = |pod: &Value| pod["spec"]["containers"][0]["args"].to_string().contains("--cni") == cni;
