@@ -32,7 +32,6 @@ pub mod upstream;
 pub mod wire;
 
 // Pure logic: no sockets, no clock, no Kubernetes client.
-pub mod action;
 pub mod admission;
 pub mod audit;
 pub mod draft;

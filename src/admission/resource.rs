@@ -9,9 +9,8 @@ use super::{
     shape, text,
 };
 use crate::{
-    action::Action,
     api::{API_VERSION, AgentSessionSpec, ApprovalSpec, CredentialSpec, GROUP, Problem, Problems},
-    policy::{Contract, Grants},
+    policy::{Contract, Grants, action::Action},
 };
 
 const TOP_LEVEL: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];

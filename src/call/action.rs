@@ -7,9 +7,11 @@ use serde_json::Value;
 
 use super::{Gateway, Refused, answer, flight::Ticket, payload::Payload, permit::outcome_unknown};
 use crate::{
-    action::{Request, remote_failure},
     api::{Class, Code, Refusal},
-    policy::Call,
+    policy::{
+        Call,
+        action::{Request, remote_failure},
+    },
 };
 
 impl Gateway {
@@ -17,7 +19,7 @@ impl Gateway {
     pub async fn act(self: &Arc<Self>, asked: &Call, tool: &str, input: Value) -> Result<Value, Refused> {
         let built = self.standing.policy().and_then(|policy| {
             let action = policy.contract.action(tool)?.clone();
-            let rule = || crate::action::bucket_name(&action.rules[0].name);
+            let rule = || crate::policy::action::bucket_name(&action.rules[0].name);
             Ok((action.build(input).map_err(|refusal| refusal.with("rule", rule()))?, action))
         });
         let (Request { mut call, body, .. }, action) = match built {

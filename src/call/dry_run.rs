@@ -111,7 +111,7 @@ async fn evidence(permit: Permit, gated: &Gated, mut headers: HeaderMap, body: B
     })?;
     let (mut evidence, call) = (answer::peek(&mut response).await?, &gated.ticket.call);
     if call.action.is_some() {
-        evidence.body = crate::action::conceal(&evidence.body, &call.host);
+        evidence.body = crate::policy::action::conceal(&evidence.body, &call.host);
     }
     Ok(evidence)
 }

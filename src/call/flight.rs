@@ -12,10 +12,9 @@ use tokio::time::Instant;
 
 use super::{Courier, Policy, RequestId, meters::count_call, trace::Trace};
 use crate::{
-    action::remote_failure,
     api::{Class, Refusal, Timeouts},
     audit::{Body, Envelope, Kind, Record, Text, Verdict},
-    policy::{Call, CompiledRule, Inspected, narrow::query_pairs},
+    policy::{Call, CompiledRule, Inspected, action::remote_failure, narrow::query_pairs},
     telemetry::clock,
     upstream::valve,
 };

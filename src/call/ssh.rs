@@ -17,8 +17,8 @@ use super::{
     tether::Tether,
 };
 use crate::{
-    action::ssh::Command,
     api::{Code, Inject, Period, Refusal},
+    policy::action::ssh::Command,
     upstream::ssh::{Login, Rejected, Session},
     wire::issue::Material,
 };

@@ -10,9 +10,9 @@ use super::{
     output::{self, Format, Output, safe, tell},
 };
 use crate::{
-    action::{Action, openapi},
     api::API_VERSION,
     objects::manifest,
+    policy::action::{Action, openapi},
 };
 
 #[derive(clap::Subcommand)]

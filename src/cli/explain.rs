@@ -15,14 +15,13 @@ use super::{
     output::{Output, Tone, paint, safe},
 };
 use crate::{
-    action::Action,
     api::{
         self, ApprovalMode, Class, Code, Credential, Grant, Mode, OnViolation, Problems, Refusal, Rule,
         SandboxContract, Scope,
     },
     local::declared::Declared,
     objects::Key,
-    policy::{Allowed, Call, Contract, Grants, Inspected, Verdict},
+    policy::{Allowed, Call, Contract, Grants, Inspected, Verdict, action::Action},
     skill::Standing,
 };
 

@@ -12,11 +12,13 @@ use super::{
     target::Target,
 };
 use crate::{
-    action::{RULE_PREFIX, bucket_name},
     api::{Action, ApprovalMode, Class, Mode, Reversibility, Rule, SandboxContract, Skill, SkillMode},
     local::declared::Declared,
     objects::{Key, manifest},
-    policy::{CompiledRule, Contract},
+    policy::{
+        CompiledRule, Contract,
+        action::{RULE_PREFIX, bucket_name},
+    },
     skill::{Server, Standing},
 };
 

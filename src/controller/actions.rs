@@ -6,13 +6,13 @@ use serde_json::json;
 
 use super::{Shared, notes::Notes};
 use crate::{
-    action::Action,
     api::{self, ActionStatus, SandboxContractSpec},
     audit::{Body, Envelope, Kind, Record},
     objects::{
         self, Entry, Key, Mirror, Objects, Selection,
         status::{self, Check},
     },
+    policy::action::Action,
     telemetry::clock,
 };
 

@@ -6,10 +6,9 @@ use std::{
 };
 
 use crate::{
-    action::Action,
     api::{self, Skill},
     objects::{Key, Mirror, Objects, Selection},
-    policy::Contract,
+    policy::{Contract, action::Action},
     skill::Standing,
     sync::lock,
 };

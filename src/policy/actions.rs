@@ -7,9 +7,11 @@ use std::{
 
 use http::Method;
 
-use super::{Allowed, Call, CompiledRule, Contract, Inspected, Values, Verdict};
-use crate::{
+use super::{
+    Allowed, Call, CompiledRule, Contract, Inspected, Values, Verdict,
     action::{Action, Invocation, RULE_PREFIX},
+};
+use crate::{
     api::{
         ApprovalMode, Class, Code, DryRunKind, Mode, Problems, Protocol, Refusal, Reversibility, Rule,
         SandboxContractSpec, digest_of,
@@ -26,7 +28,7 @@ pub(super) struct Actions {
 }
 
 /// The faults of one rule, each at a field such as `.host`.
-pub fn check_rule(rule: &Rule) -> Problems {
+pub(super) fn check_rule(rule: &Rule) -> Problems {
     let mut problems = Problems::default();
     CompiledRule::compile(rule.clone(), String::new(), &mut problems);
     problems

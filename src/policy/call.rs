@@ -7,13 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Host, Inspected,
+    action::Invocation,
     narrow::{Content, query_pairs},
     path,
 };
-use crate::{
-    action::Invocation,
-    api::{Code, Protocol, Refusal},
-};
+use crate::api::{Code, Protocol, Refusal};
 
 /// Past a thousand, servers drop parameters, and with them a dry-run switch or a value that a rule pins.
 const MOST_PARAMETERS: usize = 900;

@@ -200,7 +200,7 @@ impl Contract {
     /// The bucket that a rule's calls of this class draw on, and its rate.
     pub fn bucket<'a>(&self, rule: &'a CompiledRule, class: Class) -> (BucketName<'a>, Rate) {
         match rule.spec.rate.filter(|_| class == rule.class) {
-            Some(rate) => (BucketName::Rule(crate::action::bucket_name(rule.name())), rate),
+            Some(rate) => (BucketName::Rule(super::action::bucket_name(rule.name())), rate),
             None => (BucketName::Class(class), self.spec.rates.of(class)),
         }
     }

@@ -247,7 +247,7 @@ fn check_inject(inject: &Inject, field: &str, problems: &mut Problems) {
         }
         Inject::Ssh { host_keys, .. } => {
             let mut keys = host_keys.iter().map(String::as_str).chain(host_keys.is_empty().then_some(""));
-            problems.note(format!("{field}.ssh.hostKeys"), keys.try_for_each(crate::action::ssh::check_host_key));
+            problems.note(format!("{field}.ssh.hostKeys"), keys.try_for_each(super::action::ssh::check_host_key));
         }
         Inject::Bearer {} | Inject::Basic { .. } | Inject::Query { .. } => {}
         Inject::Sigv4(_) | Inject::ClientCertificate {} => {}

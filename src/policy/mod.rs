@@ -1,5 +1,6 @@
 //! The pure policy core, which sidecar, issuer, admission and the command all share.
 
+pub mod action;
 mod actions;
 mod address;
 mod allowlist;
@@ -25,7 +26,6 @@ mod template;
 mod tests;
 mod ties;
 
-pub use actions::check_rule;
 pub use address::{AddressRefusal, Route};
 pub use bucket::{Bucket, BucketName, Buckets};
 pub use call::{Call, Traceparent};

@@ -12,10 +12,12 @@ use super::{
     rig::{MARKER, Rig, code},
 };
 use crate::{
-    action::{Action, conceal},
     api::{Class, Code, DryRunKind, Reversibility, SandboxContract},
     local::declared::Declared,
-    policy::Host,
+    policy::{
+        Host,
+        action::{Action, conceal},
+    },
     schema::printable,
 };
 

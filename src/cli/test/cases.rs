@@ -7,11 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    action::bucket_name,
     api::{ApprovalMode, Class, Code},
     cli::explain::Judge,
     objects::manifest,
-    policy::{Call, Inspected},
+    policy::{Call, Inspected, action::bucket_name},
 };
 
 #[derive(Deserialize)]

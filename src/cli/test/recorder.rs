@@ -21,7 +21,7 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{action::Action, api::DryRunKind, sync::lock, upstream::server_tls};
+use crate::{api::DryRunKind, policy::action::Action, sync::lock, upstream::server_tls};
 
 const TLS_HANDSHAKE: u8 = 0x16;
 

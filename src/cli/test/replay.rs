@@ -5,7 +5,6 @@ use std::{collections::BTreeMap, process::ExitCode};
 use serde::Serialize;
 
 use crate::{
-    action::{RULE_PREFIX, bucket_name},
     api::{Code, Mode, SandboxContract, pod::AGENT_API_HOST},
     audit::Verdict,
     cli::{
@@ -17,7 +16,10 @@ use crate::{
     draft::{Seen, count, pattern},
     local::declared::Declared,
     objects::Key,
-    policy::Inspected,
+    policy::{
+        Inspected,
+        action::{RULE_PREFIX, bucket_name},
+    },
     skill::glob,
 };
 

@@ -11,7 +11,6 @@ use super::{
     recorder_ssh,
 };
 use crate::{
-    action::Action,
     api::{AgentSession, Class, Code, SandboxContract},
     local::{
         attended::{Inputs, Unconfined},
@@ -19,6 +18,7 @@ use crate::{
     },
     objects::{Key, Part, local::new_uid},
     operate::approvals::{self, Answer},
+    policy::action::Action,
     telemetry::clock,
     upstream::Settings,
 };

@@ -118,7 +118,7 @@ mod tests {
     #[test]
     fn each_tool_has_a_closed_schema_and_a_name_that_no_action_can_take() {
         for (tool, schema) in TOOLS.iter() {
-            assert!(crate::action::RESERVED_TOOLS.contains(&tool.name));
+            assert!(crate::policy::action::RESERVED_TOOLS.contains(&tool.name));
             let violations = schema.violations(&json!({"url": "x"}));
             assert!(violations.iter().any(|one| one.problem.contains("unexpected")), "{}", tool.name);
         }

@@ -10,10 +10,9 @@ use std::{
 use serde_json::Value;
 
 use crate::{
-    action::Action,
     api::{Code, Halt, Refusal},
     call::Policy,
-    policy::Contract,
+    policy::{Contract, action::Action},
     telemetry::Subject,
     wire::session::{self, State},
 };

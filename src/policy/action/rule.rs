@@ -8,7 +8,7 @@ use crate::{
         ActionSpec, ApprovalMode, Class, Compensation, DryRun, Problem, Problems, Protocol, Reversibility, Rule,
         digest_of,
     },
-    policy::check_rule,
+    policy::actions::check_rule,
 };
 
 /// An action's rules are named `action/TOOL/N`, for the target at N.
