@@ -14,6 +14,8 @@ pub const MAX_VALUES: usize = 250_000;
 /// How many of the values may be objects, which take some 600 bytes each.
 pub const MAX_OBJECTS: usize = 50_000;
 
+const USUAL: Limits = Limits { depth: MAX_DEPTH, values: MAX_VALUES, objects: MAX_OBJECTS };
+
 /// Why a document was refused, and where. It may name a key, but quotes no value.
 #[derive(Debug, thiserror::Error)]
 pub struct JsonError(serde_json::Error);
@@ -30,7 +32,12 @@ impl fmt::Display for JsonError {
 ///
 /// `Value`'s own reader keeps the last of two equal keys, and parses again any string under its private raw-value key.
 pub fn read_json(bytes: &[u8]) -> Result<Value, JsonError> {
-    read_json_within(bytes, Limits { depth: MAX_DEPTH, values: MAX_VALUES, objects: MAX_OBJECTS })
+    read_json_within(bytes, USUAL)
+}
+
+/// [`read_json`] for when only what is at these JSON pointers is of use. The rest is checked as ever, but not kept.
+pub fn read_json_at(bytes: &[u8], pointers: Vec<&str>) -> Result<Value, JsonError> {
+    read(bytes, USUAL, pointers)
 }
 
 /// The most that a document may hold.
@@ -43,9 +50,13 @@ pub struct Limits {
 
 /// [`read_json`] with other limits.
 pub fn read_json_within(bytes: &[u8], limits: Limits) -> Result<Value, JsonError> {
+    read(bytes, limits, vec![""])
+}
+
+fn read(bytes: &[u8], limits: Limits, pointers: Vec<&str>) -> Result<Value, JsonError> {
     let mut input = serde_json::Deserializer::from_slice(bytes);
     let count = &mut Count { values: 0, objects: 0, limits };
-    let value = Reader { depth: 0, count }.deserialize(&mut input).map_err(JsonError)?;
+    let value = Reader { depth: 0, count, wanted: Wanted::at(pointers) }.deserialize(&mut input).map_err(JsonError)?;
     input.end().map_err(JsonError)?;
     Ok(value)
 }
@@ -59,11 +70,39 @@ struct Count {
 struct Reader<'a> {
     depth: usize,
     count: &'a mut Count,
+    wanted: Wanted<'a>,
+}
+
+enum Wanted<'a> {
+    Whole,
+    /// By pointers from this value on.
+    Parts(Vec<&'a str>),
+    Nothing,
 }
 
 impl Reader<'_> {
-    fn child(&mut self) -> Reader<'_> {
-        Reader { depth: self.depth + 1, count: self.count }
+    /// `is_named` says whether a pointer's next step is to this child.
+    fn child(&mut self, is_named: impl Fn(&str) -> bool) -> Reader<'_> {
+        let wanted = match &self.wanted {
+            Wanted::Whole => Wanted::Whole,
+            Wanted::Nothing => Wanted::Nothing,
+            Wanted::Parts(pointers) => {
+                let steps = pointers.iter().filter_map(|pointer| pointer.strip_prefix('/'));
+                let steps = steps.map(|steps| steps.split_at(steps.find('/').unwrap_or(steps.len())));
+                Wanted::at(steps.filter(|(next, _)| is_named(next)).map(|(_, rest)| rest).collect())
+            }
+        };
+        Reader { depth: self.depth + 1, count: self.count, wanted }
+    }
+}
+
+impl<'a> Wanted<'a> {
+    fn at(pointers: Vec<&'a str>) -> Self {
+        match &pointers[..] {
+            [] => Self::Nothing,
+            listed if listed.contains(&"") => Self::Whole,
+            _ => Self::Parts(pointers),
+        }
     }
 }
 
@@ -79,7 +118,8 @@ impl<'de> DeserializeSeed<'de> for Reader<'_> {
         if self.depth > depth {
             return Err(Error::custom(format_args!("nested more than {depth} deep")));
         }
-        input.deserialize_any(self)
+        let is_kept = !matches!(self.wanted, Wanted::Nothing);
+        input.deserialize_any(self).map(|value| if is_kept { value } else { Value::Null })
     }
 }
 
@@ -116,7 +156,7 @@ impl<'de> Visitor<'de> for Reader<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut input: A) -> Result<Value, A::Error> {
         let mut items = Vec::new();
-        while let Some(item) = input.next_element_seed(self.child())? {
+        while let Some(item) = input.next_element_seed(self.child(|step| step.parse() == Ok(items.len())))? {
             items.push(item);
         }
         Ok(items.into())
@@ -135,7 +175,9 @@ impl<'de> Visitor<'de> for Reader<'_> {
                     return Err(Error::custom(format_args!("repeated key \"{}\"", printable(entry.key()))));
                 }
             };
-            entry.insert(input.next_value_seed(self.child())?);
+            // A step with an escape may be to any key.
+            let value = input.next_value_seed(self.child(|step| step == entry.key() || step.contains('~')))?;
+            entry.insert(value);
         }
         Ok(object.into())
     }

@@ -19,7 +19,7 @@ pub use catalog::{Catalog, LARGEST_ARTIFACT, Rejection, Sources, declared_schema
 pub use documents::{Documents, is_unresolved};
 use documents::{Lender, UNRESOLVED};
 pub use form::{FILE_SUFFIX, check_name};
-pub use json::{JsonError, Limits, MAX_DEPTH, MAX_OBJECTS, MAX_VALUES, read_json, read_json_within};
+pub use json::{JsonError, Limits, MAX_DEPTH, MAX_OBJECTS, MAX_VALUES, read_json, read_json_at, read_json_within};
 use jsonschema::{
     Draft, PatternOptions, ReferencingError, ValidationError, Validator, error::ValidationErrorKind as Kind,
 };

@@ -7,7 +7,7 @@ use super::Action;
 use crate::{
     api::{Class, Code, Refusal},
     policy::Host,
-    schema::read_json,
+    schema::read_json_at,
 };
 
 impl Action {
@@ -17,7 +17,8 @@ impl Action {
         if spec.output.is_empty() && spec.success.is_none() {
             return Ok(Value::Object(<_>::default()));
         }
-        let answer = match read_json(body.as_bytes()) {
+        let pointers = spec.output.values().chain(spec.success.as_ref().map(|success| &success.pointer));
+        let answer = match read_json_at(body.as_bytes(), pointers.map(String::as_str).collect()) {
             // A write has been made by now, and an error would invite a repeat.
             _ if !complete && self.class() == Class::Read => return failed("the answer is beyond the limit of 1 MiB"),
             _ if !complete => Value::Null,

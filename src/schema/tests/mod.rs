@@ -36,6 +36,14 @@ fn refuses_a_repeated_key_in_any_spelling_and_at_any_depth() {
 }
 
 #[test]
+fn what_is_not_kept_is_still_checked() {
+    assert_eq!(read_json_at(br#"{"a/b": [1]}"#, vec!["/a~1b"]).unwrap()["a/b"], json!([1]));
+    let part = |text: &str| read_json_at(text.as_bytes(), vec!["/id"]).map_err(|error| error.to_string());
+    assert_eq!(part(r#"{"id": 1, "rest": [{"a": 1}]}"#), Ok(json!({"id": 1, "rest": null})));
+    assert!(part(r#"{"id": 1, "rest": [{"a": 1, "a": 2}]}"#).unwrap_err().starts_with("repeated key"));
+}
+
+#[test]
 fn the_raw_value_key_is_an_ordinary_key() {
     let document = json!({"$serde_json::private::RawValue": "{\"a\":1}"});
     assert_eq!(read_json(document.to_string().as_bytes()).unwrap(), document);
@@ -156,6 +164,14 @@ proptest! {
     #[test]
     fn reads_back_what_was_written(value in any_json()) {
         prop_assert_eq!(read_json(value.to_string().as_bytes()).unwrap(), value);
+    }
+
+    #[test]
+    fn reading_in_part_keeps_what_the_pointers_lead_to(value in any_json(), pointers in ["(/[ab01]?){0,3}"; 2]) {
+        let part = read_json_at(value.to_string().as_bytes(), pointers.iter().map(String::as_str).collect()).unwrap();
+        for pointer in &pointers {
+            prop_assert_eq!(part.pointer(pointer), value.pointer(pointer));
+        }
     }
 
     #[test]
