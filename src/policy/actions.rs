@@ -53,10 +53,9 @@ impl Contract {
     /// Takes those of `spec.actions` that exist and are valid. Of two that claim one tool, neither counts.
     pub fn with_actions(mut self, given: Vec<Arc<Action>>) -> Self {
         let mut actions = Actions::default();
-        for action in &given {
-            if given.iter().filter(|other| other.spec.tool == action.spec.tool).count() > 1 {
-                continue;
-            }
+        let mut claims = BTreeMap::<_, usize>::new();
+        given.iter().for_each(|action| *claims.entry(&action.spec.tool).or_default() += 1);
+        for action in given.iter().filter(|action| claims[&action.spec.tool] == 1) {
             actions.by_tool.insert(action.spec.tool.clone(), (action.clone(), actions.rules.len()));
             for rule in &action.rules {
                 let mut rule = CompiledRule::compile(rule.clone(), String::new(), &mut Problems::default());

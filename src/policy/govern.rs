@@ -26,12 +26,13 @@ impl Contract {
         let whose = self.attribute(rule, &call.server(), tool);
         let listed =
             rule.and_then(CompiledRule::mcp).is_some_and(|mcp| mcp.entries(tool).all(|it| accepts(it, &whose)));
-        let message = json!({"jsonrpc": "2.0", "method": "tools/call", "params": {"name": tool}});
-        let body = Inspected::new(Some("application/json".into()), false, message.to_string().into(), true);
         let post = call.request(Method::POST, call.target().clone());
         whose.mode != SkillMode::Block
             && (listed || self.spec().mode != Mode::Enforce)
-            && post.is_ok_and(|post| self.forbids(&post, Some(&body)).is_none())
+            && post.is_ok_and(|post| match self.forbids(&post, None) {
+                Some(Verdict::NeedsBody) => self.forbids(&post, Some(&call_of(tool))).is_none(),
+                verdict => verdict.is_none(),
+            })
     }
 
     /// The rule that lists a tool of the server that `call` goes to.
@@ -168,6 +169,11 @@ impl<'a> Allowed<'a> {
     fn held_if(self, held: bool) -> Self {
         if held { Self { held, approval: ApprovalMode::Always, ..self } } else { self }
     }
+}
+
+fn call_of(tool: &str) -> Inspected {
+    let message = json!({"jsonrpc": "2.0", "method": "tools/call", "params": {"name": tool}});
+    Inspected::new(Some("application/json".into()), false, message.to_string().into(), true)
 }
 
 fn lists(rule: &CompiledRule, tool: &str) -> bool {

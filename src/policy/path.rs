@@ -56,6 +56,9 @@ pub(super) fn loose_readings(path: &str) -> Vec<Vec<String>> {
 
 fn decode_fully(text: &str) -> Option<String> {
     let mut text = text.to_owned();
+    if text.is_ascii() && !text.contains('%') {
+        return Some(text);
+    }
     for _ in 0..=MOST_DECODINGS {
         let decoded: String = percent_decode_str(&text).decode_utf8().ok()?.chars().flat_map(narrow_form).collect();
         if decoded == text {

@@ -1,5 +1,6 @@
 //! Narrowing by what a request asks of an MCP server. Every revision sends JSON-RPC in a POST, so the body decides.
 
+use foldhash::HashMap;
 use http::Method;
 use serde_json::{Value, json};
 
@@ -35,6 +36,10 @@ pub struct Mcp {
     scope: McpScope,
     /// For each of the scope's tools.
     arguments: Vec<Option<Shape>>,
+    /// The place of each of the scope's tools, by its name or its glob.
+    places: HashMap<String, usize>,
+    /// The places of the globs.
+    globs: Vec<usize>,
 }
 
 /// What a body asks for, or why it is not plainly JSON-RPC.
@@ -74,16 +79,18 @@ pub fn is_tool_name(name: &str) -> bool {
 
 impl Mcp {
     pub(super) fn compile(scope: &McpScope, field: &str, problems: &mut Problems) -> Self {
+        let mut places = HashMap::default();
         let arguments = scope.tools.iter().enumerate().map(|(n, tool)| {
             if !is_tool_name(&tool.name.replace('*', "_")) {
                 problems.add(format!("{field}.tools[{n}].name"), "is not a tool's name; write one such as get_*");
             }
-            if scope.tools[..n].iter().any(|earlier| earlier.name == tool.name) {
+            if places.insert(tool.name.clone(), n).is_some() {
                 problems.add(format!("{field}.tools[{n}].name"), "is listed already; merge the two entries");
             }
             problems.note(format!("{field}.tools[{n}].arguments"), Shape::compile(tool.arguments.as_ref()?))
         });
-        Self { arguments: arguments.collect(), scope: scope.clone() }
+        let globs = (0..scope.tools.len()).filter(|n| scope.tools[*n].name.contains('*')).collect();
+        Self { arguments: arguments.collect(), scope: scope.clone(), places, globs }
     }
 
     /// The most specific entries for a tool. If there are several, a call must satisfy them all.
@@ -129,7 +136,10 @@ impl Mcp {
         let (ours, theirs) = (&self.scope, &other.scope);
         (ours.resources.is_empty() || theirs.resources.is_empty())
             && (ours.prompts.is_empty() || theirs.prompts.is_empty())
-            && ours.tools.iter().all(|a| theirs.tools.iter().all(|b| !glob::overlap(&a.name, &b.name)))
+            && ours.tools.iter().all(|a| match a.name.contains('*') {
+                true => theirs.tools.iter().all(|b| !glob::overlap(&a.name, &b.name)),
+                false => other.entries(&a.name).next().is_none(),
+            })
     }
 
     fn lists(&self, ask: &Ask<'_>) -> Result<(), String> {
@@ -156,9 +166,14 @@ impl Mcp {
     }
 
     fn positions<'a>(&'a self, tool: &'a str) -> impl Iterator<Item = usize> {
-        let rank = move |entry: &McpTool| glob::matches(&entry.name, tool).then(|| glob::specificity(&entry.name));
-        let best = self.scope.tools.iter().filter_map(rank).max();
-        (0..self.scope.tools.len()).filter(move |n| best.is_some() && rank(&self.scope.tools[*n]) == best)
+        let exact = self.places.get(tool).copied().filter(|_| !tool.contains('*'));
+        let globs = self.globs.iter().copied().take(if exact.is_some() { 0 } else { usize::MAX });
+        let rank = move |n: usize| {
+            let glob = &self.scope.tools[n].name;
+            glob::matches(glob, tool).then(|| glob::specificity(glob))
+        };
+        let best = globs.clone().filter_map(rank).max();
+        exact.into_iter().chain(globs.filter(move |n| best.is_some() && rank(*n) == best))
     }
 }
 
