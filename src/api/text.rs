@@ -1,11 +1,18 @@
-//! Makes an agent's text safe to show to a person.
+//! Makes an agent's text safe to show to a person, and its bytes fit to be carried as text.
+
+use std::sync::LazyLock;
+
+use base64::engine::{Simd, general_purpose::PAD};
+
+/// Standard base64, several times faster on long input.
+pub static BULK_BASE64: LazyLock<Simd> = LazyLock::new(|| Simd::standard(PAD));
 
 /// Escapes whatever could move the cursor, reorder the line or hide text, line breaks included.
 pub fn safe(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         match character {
-            '"' | '\'' | '\\' => shown.push(character),
+            ' '..='~' => shown.push(character),
             _ => shown.extend(character.escape_debug()),
         }
     }

@@ -8,10 +8,8 @@ use aws_lc_rs::{
     signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey},
 };
 use pem::{EncodeConfig, LineEnding, Pem};
-use rustls::crypto::hpke::{Hpke, HpkePrivateKey, HpkePublicKey};
+use rustls::crypto::hpke::{HpkePrivateKey, HpkePublicKey};
 use secrecy::{ExposeSecret, SecretBox, SecretString};
-
-use super::seal::SUITE;
 
 #[derive(Debug, thiserror::Error)]
 #[error("it holds no {0} in PEM form")]
@@ -113,8 +111,7 @@ impl Auditor {
     }
 
     fn pair(private: &Raw) -> (Recipient, HpkePrivateKey) {
-        let public = agreement::PrivateKey::from_private_key(&X25519, private).ok();
-        let public = public.and_then(|key| key.compute_public_key().ok()).expect("any 32 bytes are an X25519 key");
+        let public = x25519(private).compute_public_key().expect("every X25519 key has a public half");
         (Recipient(HpkePublicKey(public.as_ref().to_vec())), private.to_vec().into())
     }
 }
@@ -126,8 +123,10 @@ pub struct Recipient(pub(super) HpkePublicKey);
 impl Recipient {
     pub fn from_pem(text: &str) -> Result<Self, KeyError> {
         let key = HpkePublicKey(AUDITOR_PUBLIC.read(text)?[0].to_vec());
-        // A point of small order parses, but nothing can be sealed to it.
-        SUITE.setup_sealer(&[], &key).map_err(|_| KeyError("usable X25519 public key"))?;
+        // A point of small order parses, but nothing can be sealed to it. Any private key shows that, and a random one
+        // would make every reader of the log wait for entropy.
+        let (public, unusable) = (agreement::UnparsedPublicKey::new(&X25519, &key.0), "usable X25519 public key");
+        agreement::agree(&x25519(&[1; 32]), public, KeyError(unusable), |_| Ok(()))?;
         Ok(Self(key))
     }
 
@@ -184,10 +183,25 @@ impl Form {
     }
 }
 
+fn x25519(private: &Raw) -> agreement::PrivateKey {
+    agreement::PrivateKey::from_private_key(&X25519, private).expect("any 32 bytes are an X25519 key")
+}
+
 fn id_of(public: &[u8]) -> String {
     hex::encode(&digest(&SHA256, public).as_ref()[..8])
 }
 
 fn random() -> SecretBox<Raw> {
     SecretBox::init_with_mut(|key: &mut Raw| aws_lc_rs::rand::fill(key).expect("the system has randomness"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_that_nothing_can_be_sealed_to_is_refused() {
+        let point = |first| AUDITOR_PUBLIC.write([[&[first][..], &[0; 31]].concat()]);
+        assert_eq!([0, 1, 9].map(|first| Recipient::from_pem(&point(first)).is_ok()), [false, false, true]);
+    }
 }

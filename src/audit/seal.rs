@@ -1,13 +1,9 @@
 //! Sealing a batch of records to the auditor with HPKE (RFC 9180), and opening it again.
 
-use std::{fmt::Write, sync::LazyLock};
+use std::fmt::Write;
 
 use anyhow::{Context, anyhow};
-use base64::{
-    Engine,
-    engine::{Simd, general_purpose::PAD},
-    prelude::BASE64_STANDARD,
-};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use rustls::crypto::{
     aws_lc_rs::hpke::{DH_KEM_X25519_HKDF_SHA256_CHACHA20_POLY1305, HpkeAwsLcRs},
     hpke::{EncapsulatedSecret, Hpke, HpkeOpener},
@@ -15,10 +11,9 @@ use rustls::crypto::{
 use serde_json::{Map, Value};
 
 use super::{Auditor, Checkpoint, Envelope, FORMAT, Line, Purpose, Recipient, Record, Signer, Text, Tip};
+use crate::api::BULK_BASE64;
 
-pub(super) static SUITE: &HpkeAwsLcRs<32, 32> = DH_KEM_X25519_HKDF_SHA256_CHACHA20_POLY1305;
-
-static BULK_BASE64: LazyLock<Simd> = LazyLock::new(|| Simd::standard(PAD));
+static SUITE: &HpkeAwsLcRs<32, 32> = DH_KEM_X25519_HKDF_SHA256_CHACHA20_POLY1305;
 
 /// A batch ends at this many records, or once it is this large. A reader fetches and opens a batch whole.
 const MOST_RECORDS: usize = 1024;
@@ -124,7 +119,7 @@ impl<'a> Opener<'a> {
             self.context = self.start(seal).map_err(|error| error.to_string());
         }
         let context = self.context.as_mut().map_err(|why| anyhow!("{why}"))?;
-        let body = context.open(line.compact_envelope().as_bytes(), &BASE64_STANDARD.decode(line.ciphertext)?);
+        let body = context.open(line.compact_envelope().as_bytes(), &BULK_BASE64.decode(line.ciphertext)?);
         Ok(serde_json::from_slice(&body.ok().context("it or an earlier record of its batch was altered")?)?)
     }
 

@@ -114,7 +114,7 @@ fn shown_text(text: &str) -> String {
 }
 
 fn marked(mark: char, text: &str) -> String {
-    text.split('\n').map(|line| format!("{mark}{line}\n")).collect()
+    format!("{mark}{}\n", text.replace('\n', &format!("\n{mark}")))
 }
 
 fn safe_and_bounded(diff: &str) -> String {
@@ -123,7 +123,10 @@ fn safe_and_bounded(diff: &str) -> String {
         if shown.len() >= LONGEST {
             return format!("WARNING: the last {} bytes of this diff are not shown.\n{shown}\n", diff.len() - at);
         }
-        if c == '\n' { shown.push(c) } else { shown.push_str(&safe(c.encode_utf8(&mut [0; 4]))) }
+        match c {
+            '\n' | ' '..='~' => shown.push(c),
+            _ => shown.push_str(&safe(c.encode_utf8(&mut [0; 4]))),
+        }
     }
     shown
 }

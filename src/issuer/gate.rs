@@ -236,14 +236,16 @@ impl Try<'_> {
         let (rule, ask, call) = (self.allowed.rule, self.ask, &self.ask.facts.call);
         ask.facts.body.as_deref().map(diff::check_one_reading).transpose()?;
         // Or leaving out a field would turn a compensable call into one that can't be undone.
-        if let Some(Err(why)) = self.with_values(|values| rule.undo(call, values)) {
+        if rule.spec.compensation.is_some()
+            && let Some(Err(why)) = self.with_values(|values| rule.undo(call, values))
+        {
             return Err(Refusal::new(
                 Code::InvalidArgument,
                 format!("the call could not be undone: in its compensation, {why}"),
             ));
         }
         let diff = diff::of(rule.spec.dry_run.kind, ask, ask.evidence.as_ref())?;
-        let summary = self.with_values(|values| rule.summary.as_ref().map(|summary| summary.sentence(values)));
+        let summary = rule.summary.as_ref().map(|summary| self.with_values(|values| summary.sentence(values)));
         let summary = summary.unwrap_or_else(|| {
             let body = ask.facts.body.as_deref().filter(|_| rule.mcp().is_some() || self.allowed.held);
             let tool = body.and_then(crate::policy::narrow::tool_call_identity);

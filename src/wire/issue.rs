@@ -252,10 +252,11 @@ pub enum PlanPhase {
 }
 
 mod shown {
-    use base64::{Engine, prelude::BASE64_STANDARD};
+    use base64::Engine;
     use serde::{Deserializer, Serializer, de::Error};
 
     use super::*;
+    use crate::api::BULK_BASE64;
 
     #[derive(Deserialize, Serialize)]
     struct Shown {
@@ -269,7 +270,7 @@ mod shown {
         let shown = body.as_ref().map(|body| Shown {
             content_type: body.content_type.clone(),
             encoded: body.encoded,
-            base64: BASE64_STANDARD.encode(&body.bytes),
+            base64: BULK_BASE64.encode(&body.bytes),
             complete: body.complete,
         });
         shown.serialize(serializer)
@@ -277,7 +278,7 @@ mod shown {
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Arc<Inspected>>, D::Error> {
         let Some(shown) = Option::<Shown>::deserialize(deserializer)? else { return Ok(None) };
-        let bytes = BASE64_STANDARD.decode(shown.base64).map_err(D::Error::custom)?;
+        let bytes = BULK_BASE64.decode(shown.base64).map_err(D::Error::custom)?;
         Ok(Some(Arc::new(Inspected::new(shown.content_type, shown.encoded, bytes.into(), shown.complete))))
     }
 }
