@@ -38,6 +38,29 @@ def agents(count: int) -> Path:
     return manifest(one for n in range(count) for one in [*policy(f"c{n}", 10), job(f"c{n}")])
 
 
+def equipped(count: int) -> list[Json]:
+    """A contract that uses so many Credentials, Skills, MCP tools and Actions."""
+    numbers, credential = range(count), policy("bench", 1)[1]
+    tools = [{"name": f"t{n}_get", "class": "read"} for n in numbers]
+    rules: list[Json] = [{"name": "mcp", "host": HOST, "paths": ["/mcp"], "mcp": {"tools": tools}}]
+    rules += [
+        {"name": f"r{n}", "methods": ["GET"], "host": HOST, "paths": [f"/r{n}/*"], "credential": f"c{n}"}
+        for n in numbers
+    ]
+    objects = [resource("SandboxContract", "bench", {"rules": rules, "actions": [f"a{n}" for n in numbers]})]
+    for n in numbers:
+        action: Json = {
+            "tool": f"a{n}",
+            "input": {"type": "object", "additionalProperties": False, "properties": {}},
+            "targets": [{"host": HOST}],
+            "http": {"method": "GET", "path": f"/a{n}"},
+        }
+        skill: Json = {"type": "mcp_server", "manifest": PROSE, "allowedTools": [f"t{n}_*"]}
+        objects += [credential | {"metadata": {"name": f"c{n}"}}, resource("Action", f"a{n}", action)]
+        objects.append(resource("Skill", f"s{n}", skill))
+    return objects
+
+
 def finding(number: int, severity: str) -> Json:
     return {
         "schema": "finding.v1",
@@ -84,6 +107,11 @@ def inject(count: int) -> float:
 @row("`inventory`", "contracts", 1, 100)
 def inventory(count: int) -> float:
     return timed("inventory", "-f", agents(count), says=HOST, times=10 * count)
+
+
+@row("`inventory`, one contract", "Credentials, Skills and Actions", 1, 100)
+def inventory_of_one(count: int) -> float:
+    return timed("inventory", "-f", manifest(equipped(count)), says=HOST, times=3 * count)
 
 
 @row("`explain`", "rules", 10, 1000)

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from harness import KIB, MIB, POSTERN, WORK, Json, fastest, manifest, new_file, new_folder, output, resource, row
-from offline import HOST, PROSE, policy
+from offline import HOST, PROSE, equipped, policy
 
 HERE = Path(__file__).resolve().parent
 ADDRESS = "127.0.0.2"
@@ -127,6 +127,12 @@ def run(count: int) -> float:
 def run_among(count: int) -> float:
     files = manifest([SECRET, *policy("bench", 10), *(one for n in range(1, count) for one in policy(f"c{n}", 10))])
     return fastest(lambda: confined(files, new_folder(), "curl", "-fsS", f"https://{HOST}/r9/a"))
+
+
+@row("The same, by what its contract uses", "Credentials, Skills and Actions", 1, 100)
+def run_equipped(count: int) -> float:
+    files = manifest([SECRET, *equipped(count)])
+    return fastest(lambda: confined(files, new_folder(), "curl", "-fsS", f"https://{HOST}/r0/a"))
 
 
 @compared("A model request with its body rule", "bytes", KIB, MIB)
