@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use kube::CustomResourceExt;
+use kube::{CustomResourceExt, api::ApiResource};
 use serde_json::{Value, json};
 
 use crate::api::{
@@ -11,29 +11,38 @@ use crate::api::{
 
 const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 
-static DEFINITIONS: LazyLock<Vec<Value>> = LazyLock::new(|| {
-    let generated = [
-        SandboxContract::crd(),
-        Credential::crd(),
-        Skill::crd(),
-        TrustedPublisher::crd(),
-        AgentSession::crd(),
-        Approval::crd(),
-        ArtifactSchema::crd(),
-        Action::crd(),
-    ];
-    generated.iter().map(|definition| finish(json!(definition))).collect()
-});
+/// Each takes milliseconds to make, and a command meets few of the kinds.
+static KINDS: [Kind; 8] = [
+    kind::<SandboxContract>(),
+    kind::<Credential>(),
+    kind::<Skill>(),
+    kind::<TrustedPublisher>(),
+    kind::<AgentSession>(),
+    kind::<Approval>(),
+    kind::<ArtifactSchema>(),
+    kind::<Action>(),
+];
+
+struct Kind {
+    resource: fn() -> ApiResource,
+    definition: LazyLock<Value>,
+}
 
 pub fn definitions() -> &'static [Value] {
-    &DEFINITIONS
+    static ALL: LazyLock<Vec<Value>> = LazyLock::new(|| KINDS.iter().map(|kind| kind.definition.clone()).collect());
+    &ALL
 }
 
 pub(super) fn schema_of(kind: &str) -> Option<&'static Value> {
-    DEFINITIONS.iter().find(|definition| definition["spec"]["names"]["kind"] == kind)?.pointer(SCHEMA)
+    KINDS.iter().find(|known| (known.resource)().kind == kind)?.definition.pointer(SCHEMA)
 }
 
-fn finish(mut definition: Value) -> Value {
+const fn kind<K: CustomResourceExt>() -> Kind {
+    Kind { resource: K::api_resource, definition: LazyLock::new(define::<K>) }
+}
+
+fn define<K: CustomResourceExt>() -> Value {
+    let mut definition = json!(K::crd());
     // Deleting a definition deletes every object of its kind, so uninstalling must leave it.
     definition["metadata"]["annotations"] = json!({"helm.sh/resource-policy": "keep"});
     if let Some(spec) = definition.pointer_mut(&format!("{SCHEMA}/properties/spec")) {

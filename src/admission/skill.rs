@@ -1,5 +1,7 @@
 //! Checks of a Skill and a TrustedPublisher.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
 use super::{
@@ -76,20 +78,32 @@ pub fn check_skill(object: &Value, publishers: &[Publisher]) -> Result<Vec<Probl
     Ok(warnings)
 }
 
-/// [`check_resource`], where a Skill's signature counts if its publisher is among the other objects.
-pub fn check_among(object: &Value, objects: &[Value]) -> Findings {
-    let mut findings = check_resource(object);
-    if object["kind"] == "Skill" && object["spec"]["signature"].is_string() && findings.problems.is_empty() {
-        findings.warnings = check_skill(object, &publishers_beside(object, objects)).unwrap_or_default();
-    }
-    findings
-}
+/// The valid TrustedPublishers in some files, by namespace.
+pub struct Publishers(HashMap<String, Vec<Publisher>>);
 
-/// The valid TrustedPublishers in an object's namespace.
-pub fn publishers_beside(object: &Value, objects: &[Value]) -> Vec<Publisher> {
-    let is_near = |other: &&Value| other["metadata"]["namespace"] == object["metadata"]["namespace"];
-    let publishers = objects.iter().filter(|other| other["kind"] == "TrustedPublisher").filter(is_near);
-    publishers.flat_map(|it| Publisher::new(text(&it["metadata"]["name"]), text(&it["spec"]["publicKey"]))).collect()
+impl Publishers {
+    pub fn among<'a>(objects: impl Iterator<Item = &'a Value>) -> Self {
+        let mut all = HashMap::<_, Vec<_>>::new();
+        for object in objects.filter(|object| object["kind"] == "TrustedPublisher") {
+            let publisher = Publisher::new(text(&object["metadata"]["name"]), text(&object["spec"]["publicKey"]));
+            all.entry(text(&object["metadata"]["namespace"]).into()).or_default().extend(publisher);
+        }
+        Self(all)
+    }
+
+    pub fn of(&self, namespace: &str) -> &[Publisher] {
+        self.0.get(namespace).map_or(&[], Vec::as_slice)
+    }
+
+    /// [`check_resource`], where a Skill's signature counts if its publisher is among these.
+    pub fn check(&self, object: &Value) -> Findings {
+        let mut findings = check_resource(object);
+        if object["kind"] == "Skill" && object["spec"]["signature"].is_string() && findings.problems.is_empty() {
+            let publishers = self.of(text(&object["metadata"]["namespace"]));
+            findings.warnings = check_skill(object, publishers).unwrap_or_default();
+        }
+        findings
+    }
 }
 
 /// The digest of the content that a change registers, unless the Skill had that content already.

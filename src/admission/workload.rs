@@ -1,6 +1,9 @@
 //! Objects that hold a pod or a template of one.
 
-use std::collections::HashMap;
+use std::{
+    cell::OnceCell,
+    collections::{BTreeSet, HashMap},
+};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -54,19 +57,30 @@ pub fn admit(object: &mut Value, sidecar: &Sidecar, surroundings: &Surroundings)
 /// The contracts and Credentials in some files, which stand in for a cluster's. Each is parsed once.
 pub struct Offline<'a> {
     /// By name.
-    contracts: HashMap<&'a str, Vec<&'a Value>>,
+    contracts: HashMap<&'a str, Vec<Contract<'a>>>,
     credentials: Vec<Credential>,
+    /// The places in `credentials` of those that have this name, or that name it as a contract or a Secret.
+    linked: HashMap<String, Vec<usize>>,
 }
 
+/// The object, and its spec once a pod has named it.
+type Contract<'a> = (&'a Value, OnceCell<Option<SandboxContractSpec>>);
+
 impl<'a> Offline<'a> {
-    pub fn new(objects: &'a [Value]) -> Self {
-        let of_kind = |kind| objects.iter().filter(move |it| it["apiVersion"] == API_VERSION && it["kind"] == kind);
+    pub fn new(objects: impl Iterator<Item = &'a Value> + Clone) -> Self {
+        let of_kind = |kind| objects.clone().filter(move |it| it["apiVersion"] == API_VERSION && it["kind"] == kind);
         let mut contracts = HashMap::<_, Vec<_>>::new();
         for contract in of_kind("SandboxContract") {
-            contracts.entry(text(&contract["metadata"]["name"])).or_default().push(contract);
+            contracts.entry(text(&contract["metadata"]["name"])).or_default().push((contract, OnceCell::new()));
         }
-        let credentials = of_kind("Credential").filter_map(|object| Credential::deserialize(object).ok()).collect();
-        Self { contracts, credentials }
+        let credentials: Vec<_> = of_kind("Credential").flat_map(Credential::deserialize).collect();
+        let mut linked = HashMap::<_, Vec<_>>::new();
+        for (place, Credential { metadata, spec, .. }) in credentials.iter().enumerate() {
+            let granted = spec.grants.iter().flat_map(|grant| &grant.contracts);
+            let names = granted.chain(&metadata.name).map(String::as_str).chain(spec.source.secrets());
+            names.for_each(|name| linked.entry(name.to_owned()).or_default().push(place));
+        }
+        Self { contracts, credentials, linked }
     }
 
     /// [`admit`] with no cluster. A contract that is not in the files is a warning.
@@ -77,15 +91,16 @@ impl<'a> Offline<'a> {
         let namespace = text(&object["metadata"]["namespace"]).to_owned();
         let is_near = |theirs: &str| theirs.is_empty() || namespace.is_empty() || theirs == namespace;
         let mut named = name.as_deref().and_then(|name| self.contracts.get(name)).into_iter().flatten();
-        let found = named.find(|contract| is_near(text(&contract["metadata"]["namespace"])));
-        let contract = found.and_then(|found| SandboxContractSpec::deserialize(&found["spec"]).ok());
+        let found = named.find(|(contract, _)| is_near(text(&contract["metadata"]["namespace"])));
+        let contract = found.and_then(|(contract, spec)| {
+            spec.get_or_init(|| SandboxContractSpec::deserialize(&contract["spec"]).ok()).as_ref()
+        });
         let assumed = SandboxContractSpec { service_accounts: vec![account], ..Default::default() };
-        let credentials = self.credentials.iter().filter(|it| it.metadata.namespace.as_deref().is_none_or(is_near));
-        let surroundings = Surroundings {
-            namespace: if namespace.is_empty() { "default" } else { &namespace },
-            contract: Some(contract.as_ref().unwrap_or(&assumed)),
-            credentials: credentials.collect(),
-        };
+        let contract = contract.unwrap_or(&assumed);
+        let mut credentials = self.credentials_linked_to(template, contract);
+        credentials.retain(|credential| credential.metadata.namespace.as_deref().is_none_or(is_near));
+        let namespace = if namespace.is_empty() { "default" } else { &namespace };
+        let surroundings = Surroundings { namespace, contract: Some(contract), credentials };
         let mut findings = admit(object, sidecar, &surroundings);
         if let (Some(name), None) = (name, found) {
             let fix = format!("SandboxContract {name:?} is not in these files; add it to check against it");
@@ -96,13 +111,29 @@ impl<'a> Offline<'a> {
 
     /// What admission would say of the object's pods.
     pub fn check(&self, object: &Value) -> Findings {
-        self.admit(&mut object.clone(), &Sidecar::default())
+        template(object).map(|_| self.admit(&mut object.clone(), &Sidecar::default())).unwrap_or_default()
+    }
+
+    /// A Credential bears on a pod only through a name that the pod or its contract holds.
+    fn credentials_linked_to(&self, pod: &Value, contract: &SandboxContractSpec) -> Vec<&Credential> {
+        let mut names: BTreeSet<_> = contract.credentials().collect();
+        add_texts(pod, &mut names);
+        let places: BTreeSet<_> = names.into_iter().filter_map(|name| self.linked.get(name)).flatten().collect();
+        places.into_iter().map(|place| &self.credentials[*place]).collect()
     }
 }
 
 #[cfg(test)]
 pub(super) fn check_workload(object: &Value, others: &[Value]) -> Findings {
-    Offline::new(others).check(object)
+    Offline::new(others.iter()).check(object)
+}
+
+fn add_texts<'a>(value: &'a Value, texts: &mut BTreeSet<&'a str>) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| add_texts(item, texts)),
+        Value::Object(fields) => fields.values().for_each(|field| add_texts(field, texts)),
+        scalar => texts.extend(scalar.as_str()),
+    }
 }
 
 /// Injection puts its container and its variables first, which moves the user's own along.

@@ -2,14 +2,14 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     Outcome,
     output::{Output, Progress, safe},
 };
 use crate::{
-    admission::{skill::check_among, workload::Offline},
+    admission::{skill::Publishers, workload::Offline},
     local::declared::review,
     objects::manifest,
 };
@@ -35,20 +35,20 @@ pub fn run(args: Args) -> Outcome {
             return Ok(ExitCode::FAILURE);
         }
     };
-    let objects: Vec<Value> = documents.iter().map(|document| document.value.clone()).collect();
-    let progress = Progress::items("objects checked", Some(objects.len()));
-    let offline = Offline::new(&objects);
+    let objects = documents.iter().map(|document| &document.value);
+    let progress = Progress::items("objects checked", Some(documents.len()));
+    let (publishers, offline) = (Publishers::among(objects.clone()), Offline::new(objects));
     let findings = review(&documents, |object| {
         progress.add(1);
-        let mut findings = check_among(object, &objects);
+        let mut findings = publishers.check(object);
         findings.extend(offline.check(object));
         findings
     });
     drop(progress);
     let problems = findings.iter().filter(|finding| !finding.warning).count();
-    let ok = problems == 0 && !objects.is_empty();
-    args.output.print(&json!({"ok": ok, "objects": objects.len(), "findings": findings}), || {
-        let summary = match objects.len() {
+    let ok = problems == 0 && !documents.is_empty();
+    args.output.print(&json!({"ok": ok, "objects": documents.len(), "findings": findings}), || {
+        let summary = match documents.len() {
             0 => "these files hold no objects".into(),
             checked => format!("{} in {}", count(problems, "problem"), count(checked, "object")),
         };

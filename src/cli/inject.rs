@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     Outcome,
@@ -38,11 +38,10 @@ pub struct Args {
 /// Prints the workloads alone, since the files may hold Secrets.
 pub fn run(args: Args) -> Outcome {
     let documents = manifest::read(&args.files)?;
-    let others: Vec<Value> = documents.iter().map(|document| document.value.clone()).collect();
-    let offline = workload::Offline::new(&others);
+    let offline = workload::Offline::new(documents.iter().map(|document| &document.value));
     let sidecar = Sidecar { image: args.image, cni: args.cni, ..Sidecar::default() };
     let (mut workloads, mut is_refused) = (Vec::new(), false);
-    for document in &documents {
+    for document in documents.iter().filter(|document| workload::template(&document.value).is_some()) {
         let mut object = document.value.clone();
         let Some(template) = workload::template_pointer(&object).and_then(|at| object.pointer_mut(at)) else {
             continue;

@@ -7,12 +7,13 @@ use serde::Serialize;
 
 use super::{
     Outcome, block_on,
-    explain::compile,
+    judge::Library,
     output::{self, Output, safe, tell},
     target::Target,
 };
 use crate::{
-    api::{Action, ApprovalMode, Class, Mode, Reversibility, Rule, SandboxContract, Skill, SkillMode},
+    api::{ApprovalMode, Class, Mode, Reversibility, Rule, SandboxContract, Skill, SkillMode},
+    audit::name_of,
     local::declared::Declared,
     objects::{Key, manifest},
     policy::{
@@ -75,19 +76,16 @@ struct Capability {
     calls: String,
 }
 
-/// A contract, with the Skills that bear on it.
-type Agent = (SandboxContract, Vec<Standing>);
-
 pub fn run(args: Args) -> Outcome {
-    let (agents, actions) = if args.files.is_empty() { block_on(live(&args.target))? } else { declared(&args)? };
-    let mut agents: Vec<_> = agents.into_iter().map(|agent| (Key::of(&agent.0.metadata), agent)).collect();
+    let (agents, library) = if args.files.is_empty() { block_on(live(&args.target))? } else { declared(&args)? };
+    let mut agents: Vec<_> = agents.into_iter().map(|contract| (Key::of(&contract.metadata), contract)).collect();
     agents.retain(|(key, _)| args.contract.as_ref().is_none_or(|name| key.name == *name || key.to_string() == *name));
     agents.sort_by(|a, b| a.0.cmp(&b.0));
     ensure!(!agents.is_empty() || args.contract.is_none(), "there is no such SandboxContract; check --contract and -n");
 
     let mut all = Vec::new();
-    for (key, (resource, skills)) in agents {
-        match compile(&resource, skills, &actions) {
+    for (key, resource) in agents {
+        match library.compile(&resource) {
             Ok(_) if resource.spec.is_suspended() => tell(format_args!("{key} is suspended, so it allows nothing")),
             Ok(contract) => {
                 if contract.actions().count() < resource.spec.actions.len() {
@@ -109,28 +107,19 @@ pub fn run(args: Args) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-fn declared(args: &Args) -> anyhow::Result<(Vec<Agent>, Vec<Action>)> {
+fn declared(args: &Args) -> anyhow::Result<(Vec<SandboxContract>, Library)> {
     let (declared, _warnings) = Declared::accept(manifest::read(&args.files)?)?;
     let mut contracts = declared.all::<SandboxContract>();
     contracts.retain(|it| args.target.namespace.is_none() || it.metadata.namespace == args.target.namespace);
-    let with_skills = |contract| {
-        let skills = declared.skills_for(&contract);
-        (contract, skills)
-    };
-    Ok((contracts.into_iter().map(with_skills).collect(), declared.all()))
+    Ok((contracts, Library::new(declared.skills(), declared.all())))
 }
 
-async fn live(target: &Target) -> anyhow::Result<(Vec<Agent>, Vec<Action>)> {
+async fn live(target: &Target) -> anyhow::Result<(Vec<SandboxContract>, Library)> {
     let live = target.connect().await?;
     let skills = live.objects.list::<Skill>(live.selection.clone()).await?;
-    let skills: Vec<_> = skills.iter().map(|skill| (&skill.metadata.namespace, Standing::of(skill))).collect();
-    let with_skills = |contract: SandboxContract| {
-        let near = skills.iter().filter(|(namespace, _)| **namespace == contract.metadata.namespace);
-        let skills = Standing::for_contract(&contract.spec, near.map(|(_, skill)| skill));
-        (contract, skills)
-    };
-    let contracts = live.objects.list::<SandboxContract>(live.selection.clone()).await?;
-    Ok((contracts.into_iter().map(with_skills).collect(), live.objects.list(live.selection.clone()).await?))
+    let skills = skills.iter().map(|skill| (Key::of(&skill.metadata).namespace, Standing::of(skill)));
+    let library = Library::new(skills, live.objects.list(live.selection.clone()).await?);
+    Ok((live.objects.list(live.selection.clone()).await?, library))
 }
 
 /// The highest class first.
@@ -157,7 +146,7 @@ fn capabilities(contract: &Contract) -> Vec<Capability> {
         all.push(Capability {
             class: Class::Publish,
             kind: "mode",
-            name: word(spec.mode),
+            name: name_of(spec.mode),
             reversibility: Some(Reversibility::Irreversible),
             calls: "any that is not forbidden, to any public host, with the agent's own credentials".into(),
             ..Capability::default()
@@ -169,7 +158,7 @@ fn capabilities(contract: &Contract) -> Vec<Capability> {
 
 fn of_rule(contract: &Contract, rule: &CompiledRule) -> Vec<Capability> {
     let (whole, spec) = (Capability::of(rule), &rule.spec);
-    let owner = contract.skills().iter().find(|skill| rule.skill.as_ref() == Some(&skill.name));
+    let owner = rule.skill.as_ref().and_then(|name| contract.skills().iter().find(|skill| skill.name == *name));
     let owners_mode = owner.map_or(SkillMode::Allow, |skill| skill.mode);
     let Some(mcp) = &spec.mcp else { return whole.under(owners_mode).into_iter().collect() };
 
@@ -201,19 +190,14 @@ fn origin(rule: &Rule) -> String {
 fn calls(rule: &Rule) -> String {
     let paths = rule.paths.as_ref().map_or(if rule.protocol.is_http() { "/**" } else { "" }.into(), |it| it.join(" "));
     let terms = [
-        rule.git.as_ref().map(|git| format!("git {} {}", word(git.operation), git.refs.join(" "))),
-        rule.graphql.as_ref().map(|graphql| format!("GraphQL {}", word(graphql.operation))),
+        rule.git.as_ref().map(|git| format!("git {} {}", name_of(git.operation), git.refs.join(" "))),
+        rule.graphql.as_ref().map(|graphql| format!("GraphQL {}", name_of(graphql.operation))),
         (rule.query.is_some() || rule.body.is_some()).then(|| "narrowed".into()),
         rule.upgrade.then(|| "upgrades".into()),
         rule.keep_agent_credentials.then(|| "with the agent's own credentials".into()),
     ];
     let terms: String = terms.iter().flatten().map(|term| format!(", {}", term.trim_end())).collect();
     format!("{} {}{paths}{terms}", rule.methods.join(","), origin(rule)).trim_start().into()
-}
-
-/// As a manifest spells it.
-fn word(value: impl Serialize) -> String {
-    serde_json::json!(value).as_str().unwrap_or_default().into()
 }
 
 impl Capability {
@@ -252,9 +236,9 @@ impl Capability {
             self.kind.into(),
             self.name.clone(),
             self.credential.as_deref().unwrap_or(nothing).into(),
-            self.reversibility.map_or(nothing.into(), word),
+            self.reversibility.map_or(nothing.into(), name_of),
             self.compensation.unwrap_or(nothing).into(),
-            word(self.approval),
+            name_of(self.approval),
             self.calls.clone(),
         ]
     }

@@ -18,6 +18,7 @@ mod hook;
 mod inject;
 mod inventory;
 mod issuer;
+mod judge;
 mod ledger;
 pub mod output;
 mod proxy;
@@ -45,6 +46,7 @@ use tracing::Level;
 
 use crate::api::Decision;
 pub use crate::operate::target;
+pub use crate::telemetry::terminal::WrongUse;
 
 static VERSION: LazyLock<String> = LazyLock::new(|| {
     format!("{} (built-in schemas: generation {})", env!("CARGO_PKG_VERSION"), crate::schema::GENERATION)
@@ -192,11 +194,6 @@ impl Command {
 
 /// How a subcommand ends. An error is printed, and is exit status 1, or 2 if it is a [`WrongUse`].
 pub type Outcome = anyhow::Result<ExitCode>;
-
-/// The command line asks for something that makes no sense.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct WrongUse(pub String);
 
 pub fn main() -> ExitCode {
     #[cfg(target_os = "linux")]

@@ -19,14 +19,9 @@ use crate::{
         self, Role,
         identity::Identities,
         server::{CA_FILE, Certificate},
-        spool::Spool,
+        spool::{FLUSH, SPOOL_LIMIT, Spool},
     },
 };
-
-/// The most bytes that wait in a spool for the ledger.
-pub const SPOOL_LIMIT: u64 = 256 << 20;
-/// How long the last records may take to reach the ledger.
-pub const FLUSH: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct ServerArgs {

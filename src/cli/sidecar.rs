@@ -4,12 +4,7 @@ use std::{net::IpAddr, path::Path, process::ExitCode};
 
 use anyhow::Context;
 
-use super::{
-    Outcome, block_on,
-    output::tell,
-    server::{SPOOL_LIMIT, drain_in_pod},
-    termination,
-};
+use super::{Outcome, block_on, output::tell, server::drain_in_pod, termination};
 use crate::{
     api::pod::{
         ADMIN_PORT, KEYS_DIR, SIDECAR_UID, STATE_DIR, TERMINATION_LOG, TOKENS_DIR, TRUST_DIR, UNCAPTURED_STATUS, env,
@@ -22,7 +17,7 @@ use crate::{
         otel::{self, Place, Surroundings},
     },
     upstream::{self, Upstreams},
-    wire::{self, Role, Spool},
+    wire::{self, Role, Spool, spool::SPOOL_LIMIT},
 };
 
 const PLUGIN_MISSED: &str = "If the pod came before Postern's CNI plugin was on its node, delete the pod. \
@@ -75,7 +70,7 @@ async fn serve(args: Args, listeners: Listeners) -> anyhow::Result<()> {
     let authority = Authority::load_or_create(Path::new(KEYS_DIR))?;
     // The first search domain is NAMESPACE.svc.CLUSTER.
     let namespace = args.search_domains.first().and_then(|domain| domain.split('.').next()).unwrap_or_default();
-    sidecar::write_trust_folder(Path::new(TRUST_DIR), &trust_bundle(&authority))
+    sidecar::write_trust_folder(Path::new(TRUST_DIR), &trust_bundle(&authority, &upstream::public_roots()))
         .and_then(|()| sidecar::write_api_stand_ins(Path::new(TRUST_DIR), authority.certificate_pem(), namespace))
         .with_context(|| format!("can't write the trust bundle in {TRUST_DIR}"))?;
     let spool = Spool::open(&Path::new(STATE_DIR).join("spool"), SPOOL_LIMIT).context("can't open the spool")?;

@@ -8,22 +8,22 @@ use super::{
     declared::Declared,
     environment::{EnvironmentSecrets, SecretVariable},
     files::Files,
-    reload::Reloader,
+    reload::{Loaded, Reloader},
     roles::{self, Roles},
     state_folder, trust_bundle,
 };
 use crate::{
     api::{SessionPod, session_name},
     capture::Listeners,
-    cli::server::FLUSH,
     issuer::Issuer,
+    ledger::Ledger,
     objects::{
         Key, Objects,
         local::{Local, StateFolder, new_uid},
     },
-    sidecar::{self, Authority, Sidecar},
-    upstream::{self, Upstreams},
-    wire::{Client, Role, Spool},
+    sidecar::{Authority, Sidecar},
+    upstream::{self, public_roots},
+    wire::{Client, Role, Spool, spool::FLUSH},
 };
 
 pub struct Inputs {
@@ -41,8 +41,8 @@ pub struct Unconfined {
     pub(super) trust_bundle: String,
     /// The `placeholderEnv` of the contract's Credentials.
     pub(super) placeholders: Vec<String>,
-    /// With the state's folders to watch, for a session that lasts long enough to need it.
-    pub(super) reloader: Option<(Reloader, [PathBuf; 2])>,
+    /// For a session that lasts long enough to need it.
+    pub(super) reloader: Option<Reloader>,
     roles: Roles,
     _alive: File,
 }
@@ -64,38 +64,22 @@ impl Unconfined {
         state: Option<PathBuf>,
     ) -> anyhow::Result<Self> {
         let (files, secrets) = (Files::open(&inputs.files)?, EnvironmentSecrets::read(inputs.secret_variables)?);
-        let (mut declared, _) = Declared::accept(files.read()?)?;
-        let contract = declared.contract(contract)?;
-        let credentials = declared.credentials_of(&contract).into_iter().filter_map(|(_, credential)| credential);
-        let placeholders = credentials.flat_map(|used| used.spec.placeholder_env).collect();
-        let contract = Key::of(&contract.metadata);
-        secrets.add_to(&mut declared, &contract.namespace);
+        let (loaded, contract, _) = Loaded::new(files, secrets, contract)?;
+        let placeholders = loaded.declared.placeholders_of(&contract);
+        let contract = loaded.contract.clone();
         let pod = SessionPod { name: name.into(), uid: new_uid(), ..SessionPod::default() };
         let session = Key::new(&contract.namespace, session_name(&pod.name, &pod.uid));
         let (state, _) = state_folder(state.as_deref(), &session.name)?;
         let (run, alive) = state.begin_run(&session.name)?;
-        let store = Local::for_run(state.clone(), run.clone());
-        store.declare(declared.clone().into_objects())?;
-        let reloader =
-            Reloader { files, secrets, contract: contract.clone(), store: store.clone(), declared, fault: None };
-        let reloader = Some((reloader, [state.patches(), run.objects()]));
-        let (objects, state_dir, upstream) = (Objects::new(store), run.sidecar(), inputs.upstream.clone());
-        let config = roles::Config { state: state.clone(), run, objects: objects.clone(), contract, pod, upstream };
+        let reloader = Reloader::new(loaded, &state, &run)?;
+        let (objects, reloader, upstream) = (reloader.objects(), Some(reloader), inputs.upstream);
+        let ledger = Ledger::in_folder(state.path()).await?;
+        let config =
+            roles::Config { state: state.clone(), run, ledger, objects: objects.clone(), contract, pod, upstream };
         let roles = Roles::start(config).await?;
         let authority = Authority::ephemeral()?;
-        let trust_bundle = trust_bundle(&authority);
-        let sidecar = Sidecar::start(sidecar::Config {
-            listeners: Listeners::default(),
-            authority,
-            state_dir,
-            spool: roles.spool.clone(),
-            controller: roles.client(Role::Controller),
-            issuer: roles.client(Role::Issuer),
-            ledger: roles.client(Role::Ledger),
-            upstream: Upstreams::new(inputs.upstream),
-            search_domains: Vec::new(),
-            ipv6_only: false,
-        })?;
+        let trust_bundle = trust_bundle(&authority, &public_roots());
+        let sidecar = roles.start_sidecar(Listeners::default(), authority)?;
         sidecar.until_started().await;
         Ok(Self { session, objects, sidecar, state, trust_bundle, placeholders, reloader, roles, _alive: alive })
     }
@@ -114,7 +98,7 @@ impl Revived {
     pub async fn start(state: StateFolder, session: &Key, inputs: Inputs) -> anyhow::Result<Self> {
         let run = state.run(&session.name);
         let claim = run.claim_if_over(&state)?.context("another command is at work on this session; try again")?;
-        let (mut declared, _) = Declared::accept(Files::open(&inputs.files)?.read()?)?;
+        let (mut declared, _) = Declared::parse(&Files::open(&inputs.files)?.read()?)?;
         EnvironmentSecrets::read(inputs.secret_variables)?.add_to(&mut declared, &session.namespace);
         let store = Local::for_run(state.clone(), run.clone());
         store.declare(declared.into_objects())?;

@@ -1,19 +1,28 @@
 //! The objects of the `-f` files: checked as admission would, and put in the form that an API server would give back.
 
-use std::{collections::HashMap, fmt, path::PathBuf};
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt,
+    path::PathBuf,
+};
 
 use anyhow::{Context, bail};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    admission::{self, Findings},
+    admission::{Findings, skill::Publishers},
     api::{API_VERSION, Credential, Problem, SandboxContract, Skill},
-    cli::WrongUse,
-    objects::{Key, Kind, manifest::Document},
+    objects::{
+        Key, Kind,
+        manifest::{Document, Text},
+    },
     skill::{Standing, assess},
+    telemetry::terminal::WrongUse,
 };
+
+const CONTRACT: &str = "SandboxContract";
 
 /// A problem or a warning, and where it is.
 #[derive(Serialize)]
@@ -27,9 +36,9 @@ pub struct Finding {
     pub problem: Problem,
 }
 
-/// Postern's own objects and Secrets, with no problem among them. It holds secrets, so it can't be printed.
+/// Postern's own objects and Secrets, by kind and key, with no problem among them. It holds secrets: it can't be printed.
 #[derive(Clone, PartialEq)]
-pub struct Declared(Vec<Value>);
+pub struct Declared(BTreeMap<(String, Key), Value>);
 
 /// Checks each document: for what keeps it from being stored, then by `admit`.
 pub fn review(documents: &[Document], admit: impl Fn(&Value) -> Findings) -> Vec<Finding> {
@@ -71,22 +80,28 @@ impl fmt::Display for Finding {
 impl Declared {
     /// Gives the warnings too. Other kinds, such as a Deployment in the same file, are left out.
     pub fn accept(documents: Vec<Document>) -> anyhow::Result<(Self, Vec<Finding>)> {
-        let all: Vec<_> = documents.iter().map(|document| document.value.clone()).collect();
-        let findings = review(&documents, |object| admission::skill::check_among(object, &all));
+        let publishers = Publishers::among(documents.iter().map(|document| &document.value));
+        let findings = review(&documents, |object| publishers.check(object));
         let (warnings, problems): (Vec<_>, Vec<_>) = findings.into_iter().partition(|finding| finding.warning);
         if !problems.is_empty() {
             bail!(problems.iter().map(Finding::to_string).collect::<Vec<_>>().join("\n"));
         }
         let objects = documents.into_iter().map(|document| document.value);
-        Ok((Self(objects.filter(|object| is_ours(object) || is_secret(object)).map(as_stored).collect()), warnings))
+        let stored = objects.filter(|object| is_ours(object) || is_secret(object)).map(as_stored);
+        Ok((Self(stored.map(|object| ((text(&object["kind"]).into(), key_of(&object)), object)).collect()), warnings))
+    }
+
+    pub fn parse(texts: &[Text]) -> anyhow::Result<(Self, Vec<Finding>)> {
+        let documents = texts.iter().map(Text::documents).collect::<anyhow::Result<Vec<_>>>()?;
+        Self::accept(documents.into_iter().flatten().collect())
     }
 
     /// The contract with this name, which may be `NAMESPACE/NAME`, or else the only one.
     pub fn contract(&self, name: Option<&str>) -> anyhow::Result<SandboxContract> {
-        let keys: Vec<Key> = self.0.iter().filter(|object| is_contract(object)).map(key_of).collect();
-        let all = keys.iter().map(Key::to_string).collect::<Vec<_>>().join(", ");
+        let keys: Vec<&Key> = self.0.keys().filter(|(kind, _)| kind == CONTRACT).map(|(_, key)| key).collect();
+        let all = keys.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
         let fits = |key: &&Key| name.is_none_or(|name| key.name == name || key.to_string() == name);
-        match (&keys.iter().filter(fits).collect::<Vec<_>>()[..], name) {
+        match (&keys.iter().copied().filter(fits).collect::<Vec<_>>()[..], name) {
             ([only], _) => self.get(only).context("the contract doesn't parse"),
             _ if keys.is_empty() => Err(WrongUse("the -f files hold no SandboxContract".into()).into()),
             ([], Some(name)) => {
@@ -96,25 +111,22 @@ impl Declared {
         }
     }
 
-    /// The Skills that bear on a contract, as a first scan leaves them.
-    pub fn skills_for(&self, contract: &SandboxContract) -> Vec<Standing> {
-        let namespace = Key::of(&contract.metadata).namespace;
-        let near = self.0.iter().filter(|object| object["kind"] == "Skill" && key_of(object).namespace == namespace);
-        let scanned = near.filter_map(|object| {
-            let (skill, publishers) =
-                (Skill::deserialize(object).ok()?, admission::skill::publishers_beside(object, &self.0));
-            Some(Standing::new(&skill, assess(&skill.spec, None, &publishers, None)))
-        });
-        Standing::for_contract(&contract.spec, scanned.collect::<Vec<_>>().iter())
+    /// Each Skill as a first scan leaves it, with its namespace.
+    pub fn skills(&self) -> impl Iterator<Item = (String, Standing)> {
+        let publishers = Publishers::among(self.0.values());
+        self.all::<Skill>().into_iter().map(move |skill| {
+            let namespace = Key::of(&skill.metadata).namespace;
+            let status = assess(&skill.spec, None, publishers.of(&namespace), None);
+            (namespace, Standing::new(&skill, status))
+        })
     }
 
     pub fn get<K: Kind>(&self, key: &Key) -> Option<K> {
-        let found = self.0.iter().find(|object| object["kind"] == *K::kind(&()) && key_of(object) == *key)?;
-        K::deserialize(found).ok()
+        K::deserialize(self.0.get(&(K::kind(&()).into(), key.clone()))?).ok()
     }
 
     pub fn all<K: Kind>(&self) -> Vec<K> {
-        self.0.iter().filter(|object| object["kind"] == *K::kind(&())).flat_map(K::deserialize).collect()
+        self.0.iter().filter(|((kind, _), _)| *kind == K::kind(&())).flat_map(|(_, it)| K::deserialize(it)).collect()
     }
 
     /// The name of each Credential that the contract uses, with the Credential if the files hold it.
@@ -126,24 +138,28 @@ impl Declared {
         names.into_iter().map(|name| (name, self.get(&Key::new(&namespace, name)))).collect()
     }
 
-    /// Sets one key of a Secret, which the files need not hold.
-    pub fn set_secret(&mut self, secret: &Key, key: &str, value: &[u8]) {
-        let position = self.0.iter().position(|object| is_secret(object) && key_of(object) == *secret);
-        let position = position.unwrap_or_else(|| {
-            let metadata = json!({"name": secret.name, "namespace": secret.namespace});
-            self.0.push(json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata}));
-            self.0.len() - 1
-        });
-        self.0[position]["data"][key] = BASE64_STANDARD.encode(value).into();
+    /// The `placeholderEnv` of those Credentials.
+    pub fn placeholders_of(&self, contract: &SandboxContract) -> Vec<String> {
+        let credentials = self.credentials_of(contract).into_iter().filter_map(|(_, credential)| credential);
+        credentials.flat_map(|used| used.spec.placeholder_env).collect()
     }
 
-    pub fn without_contracts(mut self) -> Self {
-        self.0.retain(|object| !is_contract(object));
-        self
+    /// Sets one key of a Secret, which the files need not hold.
+    pub fn set_secret(&mut self, secret: &Key, key: &str, value: &[u8]) {
+        let object = self.0.entry(("Secret".into(), secret.clone())).or_insert_with(|| {
+            let metadata = json!({"name": secret.name, "namespace": secret.namespace});
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata})
+        });
+        object["data"][key] = BASE64_STANDARD.encode(value).into();
+    }
+
+    /// Leaves out every other contract.
+    pub fn keep_contract(&mut self, kept: Option<&Key>) {
+        self.0.retain(|(kind, key), _| kind != CONTRACT || Some(key) == kept);
     }
 
     pub fn into_objects(self) -> Vec<Value> {
-        self.0
+        self.0.into_values().collect()
     }
 }
 
@@ -205,10 +221,6 @@ fn key_of(object: &Value) -> Key {
 
 fn is_ours(object: &Value) -> bool {
     object["apiVersion"] == API_VERSION
-}
-
-fn is_contract(object: &Value) -> bool {
-    object["kind"] == "SandboxContract"
 }
 
 fn is_secret(object: &Value) -> bool {

@@ -14,9 +14,8 @@ use secrecy::{ExposeSecret, SecretSlice};
 use super::declared::Declared;
 use crate::{
     api::pod::{self, JAVA_OPTIONS, PLACEHOLDER, agent_env},
-    cli::WrongUse,
     objects::Key,
-    telemetry::otel::is_secret_variable,
+    telemetry::{otel::is_secret_variable, terminal::WrongUse},
     upstream::CompanyProxy,
     wire::Secret,
 };

@@ -13,14 +13,14 @@ use serde_json::json;
 use super::path_of;
 use crate::{
     api::API_VERSION,
-    objects::manifest::{self, Document},
+    objects::manifest::{self, Text},
 };
 
 #[derive(Default)]
 pub struct Files {
     held: Vec<Held>,
     /// From pipes, which can be read only once.
-    piped: Vec<Document>,
+    piped: Vec<Text>,
     compromised: Option<PathBuf>,
 }
 
@@ -47,7 +47,7 @@ impl Files {
             let kind = handle.metadata()?;
             // A shell's here-document may be a file that has no name.
             if !kind.is_dir() && (!kind.is_file() || kind.nlink() == 0) {
-                files.piped.extend(manifest::parse(path, handle)?);
+                files.piped.push(Text::read(path, handle)?);
                 continue;
             }
             let real = files.hold(path, handle)?;
@@ -64,7 +64,7 @@ impl Files {
     pub fn observing(name: Option<&str>) -> anyhow::Result<Self> {
         let metadata = json!({"name": name.unwrap_or("agent")});
         let contract = json!({"apiVersion": API_VERSION, "kind": "SandboxContract", "metadata": metadata, "spec": {"mode": "observe"}});
-        let piped = manifest::parse(Path::new("--contract"), contract.to_string().as_bytes())?;
+        let piped = vec![Text::read(Path::new("--contract"), contract.to_string().as_bytes())?];
         Ok(Self { piped, ..Self::default() })
     }
 
@@ -108,7 +108,7 @@ impl Files {
         self.compromised.get_or_insert(real);
     }
 
-    pub fn read(&self) -> anyhow::Result<Vec<Document>> {
+    pub fn read(&self) -> anyhow::Result<Vec<Text>> {
         if let Some(path) = &self.compromised {
             bail!(
                 "{} was removed or replaced, and the agent may have written what is there now; check it, then start \
@@ -116,11 +116,11 @@ impl Files {
                 path.display()
             );
         }
-        let mut documents = self.piped.clone();
+        let mut texts = self.piped.clone();
         for held in &self.held {
             let handle = held.path();
             if !handle.is_dir() {
-                documents.extend(read_file(&held.name, &handle)?);
+                texts.push(read_file(&held.name, &handle)?);
                 continue;
             }
             for entry in manifest::files_in(&handle)? {
@@ -131,10 +131,10 @@ impl Files {
                 }
                 let fix = "which the agent can reach; move the file in, or start `postern run` again";
                 ensure!(real.starts_with(&held.real), "{} is a new link out of its folder, {fix}", name.display());
-                documents.extend(read_file(&name, &entry)?);
+                texts.push(read_file(&name, &entry)?);
             }
         }
-        Ok(documents)
+        Ok(texts)
     }
 
     fn hold(&mut self, name: &Path, handle: File) -> anyhow::Result<PathBuf> {
@@ -148,12 +148,12 @@ impl Files {
     }
 }
 
-fn read_file(name: &Path, path: &Path) -> anyhow::Result<Vec<Document>> {
+fn read_file(name: &Path, path: &Path) -> anyhow::Result<Text> {
     let metadata = path.metadata().with_context(|| format!("can't read {}", name.display()))?;
     ensure!(metadata.is_file(), "{} is not a plain file", name.display());
     let fix = "by which the agent could reach it; use a copy";
     ensure!(metadata.nlink() <= 1, "{} has a second name (a hard link), {fix}", name.display());
-    manifest::parse(name, File::open(path).with_context(|| format!("can't read {}", name.display()))?)
+    Text::read(name, File::open(path).with_context(|| format!("can't read {}", name.display()))?)
 }
 
 fn real_path(path: &Path) -> anyhow::Result<PathBuf> {

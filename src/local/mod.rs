@@ -24,20 +24,23 @@ use std::{
 };
 
 use anyhow::{Context, bail};
+use rustls::pki_types::CertificateDer;
 
 #[cfg(target_os = "linux")]
 pub use self::run::{Options, run};
 use crate::{
-    cli::WrongUse,
     objects::local::StateFolder,
     sidecar::Authority,
-    telemetry::otel::{self, Surroundings},
+    telemetry::{
+        otel::{self, Surroundings},
+        terminal::WrongUse,
+    },
     upstream,
 };
 
 /// The pod's CA, then the public roots, which are for hosts whose TLS the sidecar doesn't open.
-pub fn trust_bundle(authority: &Authority) -> String {
-    let roots: Vec<_> = upstream::public_roots().iter().map(|root| pem::Pem::new("CERTIFICATE", &root[..])).collect();
+pub fn trust_bundle(authority: &Authority, public_roots: &[CertificateDer<'_>]) -> String {
+    let roots: Vec<_> = public_roots.iter().map(|root| pem::Pem::new("CERTIFICATE", &root[..])).collect();
     let style = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
     format!("{}\n{}", authority.certificate_pem(), pem::encode_many_config(&roots, style))
 }

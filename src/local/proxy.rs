@@ -55,9 +55,9 @@ impl Proxy {
 
     /// Follows edits and halts until `stop`, and then writes the session's last records.
     pub async fn serve(mut self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
-        let (reloader, watched) = self.session.reloader.take().context("the files are being followed already")?;
+        let reloader = self.session.reloader.take().context("the files are being followed already")?;
         let served = tokio::select! {
-            stopped = reloader.poll(watched) => stopped.context("a halt or an edit would no longer be seen"),
+            stopped = reloader.poll() => stopped.context("a halt or an edit would no longer be seen"),
             () = stop => Ok(()),
         };
         let finished = self.session.finish().await;

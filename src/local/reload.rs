@@ -4,9 +4,18 @@ use std::{fs, os::unix::fs::MetadataExt, path::PathBuf, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
-use super::{declared::Declared, environment::EnvironmentSecrets, files::Files};
+use super::{
+    declared::{Declared, Finding},
+    environment::EnvironmentSecrets,
+    files::Files,
+};
 use crate::{
-    objects::{Key, local::Local},
+    api::SandboxContract,
+    objects::{
+        Key, Objects,
+        local::{Local, RunFolder, StateFolder},
+        manifest::Text,
+    },
     telemetry::terminal::tell,
 };
 
@@ -18,28 +27,70 @@ pub(super) const LONGEST_WAIT: Duration = Duration::from_millis(500);
 /// A file, with its inode, its length and when it last changed.
 type Stamp = (PathBuf, Option<(u64, u64, i64, i64)>);
 
-pub struct Reloader {
+/// What a session's files last held that was fit to use.
+pub struct Loaded {
     pub files: Files,
     pub secrets: EnvironmentSecrets,
     pub contract: Key,
-    pub store: Local,
-    /// What the files last held that was fit to use.
+    /// Every contract is checked, but only the session's own is kept.
     pub declared: Declared,
-    /// What was last said to be wrong with them.
-    pub fault: Option<String>,
+    texts: Vec<Text>,
+}
+
+pub struct Reloader {
+    pub(super) loaded: Loaded,
+    pub(super) store: Local,
+    pub(super) state_folders: [PathBuf; 2],
+    /// What was last said to be wrong with the files.
+    fault: Option<String>,
+}
+
+impl Loaded {
+    /// Gives the contract that `name` chooses, and the warnings.
+    pub fn new(
+        files: Files,
+        secrets: EnvironmentSecrets,
+        name: Option<&str>,
+    ) -> anyhow::Result<(Self, SandboxContract, Vec<Finding>)> {
+        let texts = files.read()?;
+        let (declared, contract, warnings) = for_session(&texts, &secrets, name)?;
+        Ok((Self { files, secrets, contract: Key::of(&contract.metadata), declared, texts }, contract, warnings))
+    }
+
+    /// Reads the files again, and gives whether any object has changed.
+    fn update(&mut self) -> anyhow::Result<bool> {
+        let texts = self.files.read()?;
+        if texts == self.texts {
+            return Ok(false);
+        }
+        let (declared, ..) = for_session(&texts, &self.secrets, Some(&self.contract.to_string()))?;
+        self.texts = texts;
+        Ok(std::mem::replace(&mut self.declared, declared) != self.declared)
+    }
 }
 
 impl Reloader {
+    /// Makes the run's store, and fills it.
+    pub fn new(loaded: Loaded, state: &StateFolder, run: &RunFolder) -> anyhow::Result<Self> {
+        let store = Local::for_run(state.clone(), run.clone());
+        store.declare(loaded.declared.clone().into_objects())?;
+        Ok(Self { loaded, store, state_folders: [state.patches(), run.objects()], fault: None })
+    }
+
+    pub fn objects(&self) -> Objects {
+        Objects::new(self.store.clone())
+    }
+
     /// Follows by looking, which any system can do. Returns only if it can't go on.
-    pub async fn poll(mut self, state_folders: [PathBuf; 2]) -> anyhow::Result<()> {
-        self.files.let_go();
+    pub async fn poll(mut self) -> anyhow::Result<()> {
+        self.loaded.files.let_go();
         let (mut state, mut files, mut edited) = (Vec::new(), Vec::new(), Some(Instant::now()));
         loop {
-            let entries = state_folders.iter().flat_map(fs::read_dir).flatten().flatten();
+            let entries = self.state_folders.iter().flat_map(fs::read_dir).flatten().flatten();
             if has_changed(&mut state, entries.map(|entry| entry.path())) {
                 self.store.refresh()?;
             }
-            let is_quiet = !has_changed(&mut files, self.files.listed());
+            let is_quiet = !has_changed(&mut files, self.loaded.files.listed());
             if !is_quiet {
                 edited.get_or_insert_with(Instant::now);
             }
@@ -52,11 +103,10 @@ impl Reloader {
 
     /// A broken edit may have been meant to take a right away, so the contract is withdrawn until it is mended.
     pub(super) fn reload(&mut self) -> anyhow::Result<()> {
-        match self.read() {
-            Ok(declared) if declared == self.declared && self.fault.is_none() => self.store.refresh(),
-            Ok(declared) => {
-                self.store.declare(declared.clone().into_objects())?;
-                self.declared = declared;
+        match self.loaded.update() {
+            Ok(false) if self.fault.is_none() => self.store.refresh(),
+            Ok(_) => {
+                self.store.declare(self.loaded.declared.clone().into_objects())?;
                 match self.fault.take() {
                     Some(_) => tell("the files are valid again, and in force"),
                     None => tracing::info!("the edited files are in force"),
@@ -64,7 +114,9 @@ impl Reloader {
                 Ok(())
             }
             Err(error) => {
-                self.store.declare(self.declared.clone().without_contracts().into_objects())?;
+                let mut withdrawn = self.loaded.declared.clone();
+                withdrawn.keep_contract(None);
+                self.store.declare(withdrawn.into_objects())?;
                 let fault = format!("{error:#}");
                 if self.fault.replace(fault.clone()).as_ref() != Some(&fault) {
                     tell(format_args!("{fault}\nevery call is refused until this is put right"));
@@ -73,13 +125,19 @@ impl Reloader {
             }
         }
     }
+}
 
-    fn read(&self) -> anyhow::Result<Declared> {
-        let (mut declared, _warnings) = Declared::accept(self.files.read()?)?;
-        declared.contract(Some(&self.contract.to_string()))?;
-        self.secrets.add_to(&mut declared, &self.contract.namespace);
-        Ok(declared)
-    }
+fn for_session(
+    texts: &[Text],
+    secrets: &EnvironmentSecrets,
+    name: Option<&str>,
+) -> anyhow::Result<(Declared, SandboxContract, Vec<Finding>)> {
+    let (mut declared, warnings) = Declared::parse(texts)?;
+    let contract = declared.contract(name)?;
+    let key = Key::of(&contract.metadata);
+    declared.keep_contract(Some(&key));
+    secrets.add_to(&mut declared, &key.namespace);
+    Ok((declared, contract, warnings))
 }
 
 fn has_changed(known: &mut Vec<Stamp>, paths: impl Iterator<Item = PathBuf>) -> bool {

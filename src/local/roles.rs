@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 use super::environment::approval_webhook;
 use crate::{
     api::{AgentSession, SessionPod},
-    cli::server::{FLUSH, SPOOL_LIMIT},
+    capture::Listeners,
     controller::Controller,
     issuer::{self, Issuer},
     ledger::Ledger,
@@ -17,8 +17,12 @@ use crate::{
         Key, Objects, Selection,
         local::{Local, RunFolder, StateFolder},
     },
-    upstream,
-    wire::{self, Caller, Client, Role, Spool},
+    sidecar::{self, Authority, Sidecar},
+    upstream::{self, Upstreams},
+    wire::{
+        self, Caller, Client, Role, Spool,
+        spool::{FLUSH, SPOOL_LIMIT},
+    },
 };
 
 /// A run's spools: the sidecar's, and the one that the controller and the issuer share.
@@ -26,7 +30,7 @@ const SPOOLS: [&str; 2] = ["sidecar", "roles"];
 
 pub struct Roles {
     /// The sidecar's.
-    pub spool: Spool,
+    spool: Spool,
     session: wire::Sidecar,
     controller: Controller,
     issuer: Issuer,
@@ -34,12 +38,15 @@ pub struct Roles {
     ledger_routes: axum::Router,
     own_spool: Spool,
     run: RunFolder,
+    upstream: upstream::Settings,
     runtime: Handle,
 }
 
 pub struct Config {
     pub state: StateFolder,
     pub run: RunFolder,
+    /// The state folder's.
+    pub ledger: Ledger,
     pub objects: Objects,
     pub contract: Key,
     pub pod: SessionPod,
@@ -48,15 +55,16 @@ pub struct Config {
 
 impl Roles {
     /// Starts them on the runtime that this runs on, and begins the session.
-    pub async fn start(Config { state, run, objects, contract, pod, upstream }: Config) -> anyhow::Result<Self> {
+    pub async fn start(
+        Config { state, run, ledger, objects, contract, pod, upstream }: Config,
+    ) -> anyhow::Result<Self> {
         let runtime = Handle::current();
-        let ledger = Ledger::in_folder(state.path()).await?;
         let [spool, own_spool] = SPOOLS.map(|name| open_spool(&run.spool().join(name)));
         let (spool, own_spool) = (spool?, own_spool?);
         let ledger_routes = ledger.router_with_blackboard(&objects);
         let controller = Controller::start(objects.clone(), own_spool.clone());
         controller.use_ledger(to_ledger(&ledger, Caller::Role(Role::Controller)));
-        let issuer = start_issuer(objects, &ledger, own_spool.clone(), upstream);
+        let issuer = start_issuer(objects, &ledger, own_spool.clone(), upstream.clone());
         controller.until_ready().await;
         let session = controller.begin_session(&contract.namespace, &contract.name, pod).await?;
         let session = wire::Sidecar { session, contract: contract.name, service_account: None };
@@ -66,7 +74,23 @@ impl Roles {
         if let Err(error) = ship_leftovers(&state, &ledger).await {
             tracing::warn!("can't recover the records of an earlier run: {error:#}");
         }
-        Ok(Self { spool, session, controller, issuer, ledger, ledger_routes, own_spool, run, runtime })
+        Ok(Self { spool, session, controller, issuer, ledger, ledger_routes, own_spool, run, upstream, runtime })
+    }
+
+    /// Starts the session's sidecar on the caller's runtime.
+    pub fn start_sidecar(&self, listeners: Listeners, authority: Authority) -> anyhow::Result<Sidecar> {
+        Sidecar::start(sidecar::Config {
+            listeners,
+            authority,
+            state_dir: self.run.sidecar(),
+            spool: self.spool.clone(),
+            controller: self.client(Role::Controller),
+            issuer: self.client(Role::Issuer),
+            ledger: self.client(Role::Ledger),
+            upstream: Upstreams::new(self.upstream.clone()),
+            search_domains: Vec::new(),
+            ipv6_only: false,
+        })
     }
 
     /// How the sidecar speaks to a role.

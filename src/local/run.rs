@@ -1,6 +1,6 @@
 //! `postern run`: the roles round one confined command.
 
-use std::{ffi::OsString, fs, path::PathBuf};
+use std::{ffi::OsString, fs, panic::resume_unwind, path::PathBuf, thread};
 
 use anyhow::{Context, bail};
 use k8s_openapi::api::core::v1::Secret;
@@ -10,7 +10,7 @@ use super::{
     declared::Declared,
     environment::{EnvironmentSecrets, SecretVariable},
     files::Files,
-    reload::Reloader,
+    reload::{Loaded, Reloader},
     roles::{self, Roles},
     sandbox::{Event, Plan, Sandbox, Swap, TRUST_DIR},
     state_folder, trust_bundle,
@@ -18,18 +18,17 @@ use super::{
 use crate::{
     api::{SandboxContract, SessionPod, session_name},
     call::name_variables,
-    cli::WrongUse,
+    ledger::Ledger,
     objects::{
-        Key, Objects,
-        local::{Local, new_uid, shell_word},
+        Key,
+        local::{new_uid, shell_word},
     },
-    sidecar::{self, Authority, Sidecar},
+    sidecar::{Authority, Sidecar},
     telemetry::{
         otel::{self, Place},
-        terminal::tell,
+        terminal::{WrongUse, tell},
     },
-    upstream::{self, Upstreams},
-    wire::Role,
+    upstream::{self, public_roots},
 };
 
 pub struct Options {
@@ -49,61 +48,46 @@ pub async fn run(options: Options) -> anyhow::Result<u8> {
     let files =
         if options.observe { Files::observing(options.contract.as_deref()) } else { Files::open(&options.files) }?;
     let secrets = EnvironmentSecrets::read(options.secret_variables)?;
-    let (mut declared, warnings) = Declared::accept(files.read()?)?;
-    let contract = declared.contract(options.contract.as_deref())?;
-    let key = Key::of(&contract.metadata);
-    secrets.add_to(&mut declared, &key.namespace);
+    // A process's first key waits tens of milliseconds for its entropy, so the files are read meanwhile.
+    let (loaded, roots, authority) = thread::scope(|scope| {
+        let authority = scope.spawn(Authority::ephemeral);
+        (Loaded::new(files, secrets, options.contract.as_deref()), public_roots(), authority.join())
+    });
+    let ((loaded, contract, warnings), authority) = (loaded?, authority.unwrap_or_else(|panic| resume_unwind(panic))?);
     warnings.iter().for_each(tell);
-    tell_what_is_missing(&declared, &contract);
+    tell_what_is_missing(&loaded.declared, &contract);
+    let placeholders = loaded.declared.placeholders_of(&contract);
+    let environment = loaded.secrets.agent_environment(placeholders.into_iter(), TRUST_DIR);
+    name_variables(environment.iter().filter_map(|(name, value)| Some((name.to_str()?, value.as_encoded_bytes()))));
 
+    let contract = loaded.contract.clone();
     let program = options.command.iter().take(1).map(|program| program.to_string_lossy().into()).collect();
-    let pod = SessionPod { name: key.name.clone(), uid: new_uid(), images: program, ..SessionPod::default() };
+    let pod = SessionPod { name: contract.name.clone(), uid: new_uid(), images: program, ..SessionPod::default() };
     let session = session_name(&pod.name, &pod.uid);
     let (state, state_paths) = state_folder(options.state.as_deref(), &session)?;
-    let hidden: Vec<PathBuf> = files.real_paths().map(Into::into).chain(state_paths).collect();
-    check_standard_streams(&files)?;
+    let hidden: Vec<PathBuf> = loaded.files.real_paths().map(Into::into).chain(state_paths).collect();
+    check_standard_streams(&loaded.files)?;
+    let trust_bundle = trust_bundle(&authority, &roots);
+    let mut sandbox = Sandbox::prepare(Plan { command: &options.command, environment, hidden, trust_bundle })?;
 
-    let authority = Authority::ephemeral()?;
-    let credentials = declared.credentials_of(&contract).into_iter().filter_map(|(_, credential)| credential);
-    let environment = secrets.agent_environment(credentials.flat_map(|used| used.spec.placeholder_env), TRUST_DIR);
-    name_variables(environment.iter().filter_map(|(name, value)| Some((name.to_str()?, value.as_encoded_bytes()))));
-    let (mut sandbox, listeners) = Sandbox::prepare(Plan {
-        command: &options.command,
-        environment,
-        hidden,
-        trust_bundle: &trust_bundle(&authority),
-    })
-    .await?;
-
+    let (background, folder) = (second_thread()?, state.path().to_owned());
+    let ledger = background.spawn(async move { Ledger::in_folder(&folder).await });
+    let listeners = sandbox.until_ready().await?;
     super::export(telemetry, &state, &options.upstream)?;
     let folder = shell_word(&state.path().to_string_lossy());
     let (run, _alive) = state.begin_run(&session)?;
-    let store = Local::for_run(state.clone(), run.clone());
-    store.declare(declared.clone().into_objects())?;
-    let (state_dir, watched) = (run.sidecar(), [state.patches(), run.objects()]);
-    let background = second_thread()?;
-    let (objects, upstream) = (Objects::new(store.clone()), options.upstream.clone());
-    let config = roles::Config { state, run, objects, contract: key.clone(), pod, upstream };
+    let reloader = Reloader::new(loaded, &state, &run)?;
+    let (ledger, objects, upstream) = (ledger.await??, reloader.objects(), options.upstream);
+    let config = roles::Config { state, run, ledger, objects, contract, pod, upstream };
     let roles = background.spawn(Roles::start(config)).await??;
     let (swaps, swapped) = mpsc::channel(16);
-    let reloader = Reloader { files, secrets, contract: key, store, declared, fault: None };
-    let reloading = background.spawn(reloader.follow(watched, swapped));
+    let reloading = background.spawn(reloader.follow(swapped));
 
-    let sidecar = Sidecar::start(sidecar::Config {
-        listeners,
-        authority,
-        state_dir,
-        spool: roles.spool.clone(),
-        controller: roles.client(Role::Controller),
-        issuer: roles.client(Role::Issuer),
-        ledger: roles.client(Role::Ledger),
-        upstream: Upstreams::new(options.upstream),
-        search_domains: Vec::new(),
-        ipv6_only: false,
-    })?;
-    let status = supervise(&mut sandbox, &sidecar, swaps, reloading).await;
+    let sidecar = roles.start_sidecar(listeners, authority)?;
+    let status = supervise(&mut sandbox, &sidecar, &swaps, reloading).await;
     drop(sandbox);
     sidecar.shutdown().await;
+    drop(swaps);
     if let Err(error) = tokio::join!(background.spawn(roles.finish()), otel::finish()).0? {
         tell(format_args!("{error:#}"));
     }
@@ -117,7 +101,7 @@ pub async fn run(options: Options) -> anyhow::Result<u8> {
 async fn supervise(
     sandbox: &mut Sandbox,
     sidecar: &Sidecar,
-    swaps: mpsc::Sender<Swap>,
+    swaps: &mpsc::Sender<Swap>,
     mut reloading: JoinHandle<anyhow::Result<()>>,
 ) -> anyhow::Result<u8> {
     loop {
@@ -170,6 +154,6 @@ fn check_standard_streams(files: &Files) -> Result<(), WrongUse> {
 fn second_thread() -> anyhow::Result<Handle> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let handle = runtime.handle().clone();
-    std::thread::Builder::new().name("roles".into()).spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+    thread::Builder::new().name("roles".into()).spawn(move || runtime.block_on(std::future::pending::<()>()))?;
     Ok(handle)
 }

@@ -1,12 +1,13 @@
 //! Tells a run of each change to its files and its state folder as it happens.
 
-use std::{mem::MaybeUninit, os::fd::OwnedFd, path::PathBuf};
+use std::{mem::MaybeUninit, os::fd::OwnedFd};
 
 use anyhow::Context;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use tokio::{
     io::Interest,
     sync::mpsc,
+    task::spawn_blocking,
     time::{Instant, sleep_until},
 };
 
@@ -17,17 +18,19 @@ use super::{
 };
 
 impl Reloader {
-    /// Returns only if it can't go on, which must end the run.
-    pub async fn follow(mut self, state_folders: [PathBuf; 2], mut swaps: mpsc::Receiver<Swap>) -> anyhow::Result<()> {
+    /// Until `swaps` is closed. An error must end the run.
+    pub async fn follow(mut self, mut swaps: mpsc::Receiver<Swap>) -> anyhow::Result<()> {
         let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)
             .context("can't watch the files; raise fs.inotify.max_user_instances")?;
         let inotify = sys::awaitable(inotify)?;
         let watch = |path, changes| inotify::add_watch(&inotify, path, changes).context("can't watch the files");
-        let of_state = state_folders.map(|folder| watch(folder, WatchFlags::MOVED_TO | WatchFlags::DELETE));
+        let of_state =
+            self.state_folders.clone().map(|folder| watch(folder, WatchFlags::MOVED_TO | WatchFlags::DELETE));
         let of_state = of_state.into_iter().collect::<anyhow::Result<Vec<_>>>()?;
         loop {
             let edits = WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE | WatchFlags::CREATE;
-            self.files
+            self.loaded
+                .files
                 .handles()
                 .try_for_each(|path| watch(path, edits | WatchFlags::MOVE | WatchFlags::DELETE).map(drop))?;
             self.reload()?;
@@ -43,9 +46,14 @@ impl Reloader {
                         self.store.refresh()?;
                     }
                     () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => break,
-                    Some(swap) = swaps.recv() => break match swap {
-                        Swap::Replaced(path, file) => self.files.replace(&path, file),
-                        Swap::Compromised(path) => self.files.compromise(path),
+                    swap = swaps.recv() => break match swap {
+                        Some(Swap::Replaced(path, file)) => self.loaded.files.replace(&path, file),
+                        Some(Swap::Compromised(path)) => self.loaded.files.compromise(path),
+                        None => {
+                            // The kernel takes some 10 ms to close it, which the process's exit would wait for.
+                            let inotify = inotify.into_inner();
+                            return Ok(spawn_blocking(move || drop(inotify)).await?);
+                        }
                     },
                 }
             }

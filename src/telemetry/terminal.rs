@@ -10,6 +10,11 @@ pub use crate::api::safe;
 
 static HUSHED: AtomicBool = AtomicBool::new(false);
 
+/// The command line asks for something that makes no sense.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct WrongUse(pub String);
+
 /// While it lasts, [`tell`] says nothing.
 pub struct Hush(());
 

@@ -1,5 +1,7 @@
 //! Adds what is missing and changes nothing else, so a second pass is empty and a forgery is left for validation.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::{
@@ -128,7 +130,8 @@ fn is_for_api_server(credential: &Credential) -> bool {
 }
 
 fn used_credentials<'a>(contract: &str, surroundings: &Surroundings<'a>) -> Vec<&'a Credential> {
-    let named: Vec<_> = surroundings.contract.iter().flat_map(|contract| contract.credentials()).map(Some).collect();
+    let named: BTreeSet<_> =
+        surroundings.contract.iter().flat_map(|contract| contract.credentials()).map(Some).collect();
     let is_used = |credential: &&&Credential| {
         named.contains(&credential.metadata.name.as_deref())
             || credential.spec.grants.iter().any(|grant| grant.contracts.iter().any(|name| name == contract))

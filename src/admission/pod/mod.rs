@@ -29,7 +29,7 @@ pub struct Surroundings<'a> {
     pub namespace: &'a str,
     /// The contract that the pod names, if it exists and is valid.
     pub contract: Option<&'a SandboxContractSpec>,
-    /// Every Credential of the namespace.
+    /// The namespace's Credentials, or at least those that a name links to the pod or its contract.
     pub credentials: Vec<&'a Credential>,
 }
 

@@ -250,6 +250,17 @@ fn a_label_in_the_wrong_place_draws_a_warning() {
 }
 
 #[test]
+fn a_secret_is_kept_from_a_pod_whose_contract_has_no_use_for_its_credential() {
+    let [mut contract, credential] = objects();
+    contract["spec"]["rules"] = json!([]);
+    let pod = yaml(
+        "{kind: Pod, metadata: {labels: {postern.dev/contract: triage}},
+          spec: {containers: [{name: a, envFrom: [{secretRef: {name: gh}}]}]}}",
+    );
+    assert_eq!(fields(check_workload(&pod, &[contract, credential])), ["spec.containers[0].envFrom[0]"]);
+}
+
+#[test]
 fn a_malformed_pod_never_panics() {
     for pointer in ["/spec", "/spec/containers", "/spec/containers/0", "/spec/volumes", "/spec/containers/0/env"] {
         for value in ["null", "3", "[3]", "{a: b}"] {

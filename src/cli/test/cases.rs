@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{ApprovalMode, Class, Code},
-    cli::explain::Judge,
+    cli::judge::Judge,
     objects::manifest,
     policy::{Call, Inspected, action::bucket_name},
 };

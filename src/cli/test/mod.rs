@@ -16,8 +16,8 @@ use serde::Serialize;
 
 use super::{
     Outcome, WrongUse, block_on,
-    explain::Judge,
     files::PolicyFiles,
+    judge::Judge,
     output::{Output, Progress, Tone, paint, safe},
     recorded::Recorded,
 };

@@ -9,7 +9,7 @@ use crate::{
     audit::Verdict,
     cli::{
         Outcome, block_on,
-        explain::{Explanation, Judge},
+        judge::{Explanation, Judge},
         output::{Output, Tone, paint, safe, table},
         recorded::Recorded,
     },

@@ -46,7 +46,7 @@ pub struct Plan<'a> {
     pub environment: BTreeMap<OsString, OsString>,
     /// Real paths, of things that exist.
     pub hidden: Vec<PathBuf>,
-    pub trust_bundle: &'a str,
+    pub trust_bundle: String,
 }
 
 /// Dropping it ends everything inside.
@@ -71,8 +71,8 @@ pub enum Swap {
 }
 
 impl Sandbox {
-    /// Readies everything but the command. Call it while the process has one thread.
-    pub async fn prepare(plan: Plan<'_>) -> anyhow::Result<(Self, Listeners)> {
+    /// Begins to ready everything but the command. Call it while the process has one thread.
+    pub fn prepare(plan: Plan<'_>) -> anyhow::Result<Self> {
         let signals = sys::awaitable(sys::divert_signals(&PASSED_ON)?)?;
         let (socket, theirs) = channel::pair()?;
         let mut bundle = File::from(rustix::fs::memfd_create("bundle", rustix::fs::MemfdFlags::CLOEXEC)?);
@@ -86,9 +86,12 @@ impl Sandbox {
         let process = confine.env_clear().envs(plan.environment).spawn().context("can't start the sandbox")?;
         drop(theirs);
 
-        let socket = sys::awaitable(socket)?;
-        let sandbox = Self { process, socket, signals, started: false };
-        let sockets = match receive(&sandbox.socket).await? {
+        Ok(Self { process, socket: sys::awaitable(socket)?, signals, started: false })
+    }
+
+    /// Gives the sockets at which the command's traffic will arrive.
+    pub async fn until_ready(&self) -> anyhow::Result<Listeners> {
+        let sockets = match receive(&self.socket).await? {
             Some((News::Ready, sockets)) => sockets,
             Some((News::Failed(why), _)) => bail!(why),
             _ => bail!("the sandbox ended before it was ready"),
@@ -99,7 +102,7 @@ impl Sandbox {
             listeners.dns_udp.push(dns_udp.into());
             listeners.dns_tcp.push(dns_tcp.into());
         }
-        Ok((sandbox, listeners))
+        Ok(listeners)
     }
 
     pub fn has_started(&self) -> bool {

@@ -16,6 +16,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use serde::Serialize;
 use serde_json::Value;
 
 #[derive(Clone, Debug)]
@@ -122,10 +123,10 @@ pub(super) fn read(file: &Path) -> anyhow::Result<Option<Value>> {
 }
 
 /// A reader sees the old content or the new, never a part.
-pub(super) fn write(file: &Path, value: &Value) -> anyhow::Result<()> {
+pub(super) fn write(file: &Path, value: &impl Serialize) -> anyhow::Result<()> {
     let replace = || -> anyhow::Result<()> {
         let mut draft = tempfile::NamedTempFile::new_in(file.parent().context("it is in no folder")?)?;
-        draft.write_all(format!("{value:#}\n").as_bytes())?;
+        draft.write_all((serde_json::to_string_pretty(value)? + "\n").as_bytes())?;
         draft.as_file().sync_data()?;
         draft.persist(file)?;
         Ok(())
@@ -133,7 +134,7 @@ pub(super) fn write(file: &Path, value: &Value) -> anyhow::Result<()> {
     replace().with_context(|| format!("can't write {}", file.display()))
 }
 
-fn entries(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
+pub(super) fn entries(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     match fs::read_dir(folder) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
         listed => listed.and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect()),

@@ -25,7 +25,7 @@ use kube::api::ApiResource;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use self::view::{Id, View, revise};
+use self::view::{Id, Stored, View, revise};
 pub use self::{
     folder::{RunFolder, StateFolder},
     view::new_uid,
@@ -58,10 +58,9 @@ impl Local {
     /// Replaces the run's declared objects. Each has a kind, a name and a namespace.
     pub fn declare(&self, objects: Vec<Value>) -> anyhow::Result<()> {
         let without_secrets: Vec<_> = objects.iter().filter(|object| object["apiVersion"] == API_VERSION).collect();
-        let without_secrets = json!(without_secrets);
+        let written = self.0.run.iter().try_for_each(|run| folder::write(&run.declared(), &without_secrets));
         self.view().declare(objects);
-        self.refresh()?;
-        self.0.run.iter().try_for_each(|run| folder::write(&run.declared(), &without_secrets))
+        self.refresh().and(written)
     }
 
     /// Takes in what other processes have written.
@@ -89,7 +88,7 @@ impl Local {
     fn write(&self, id: &Id, write: impl FnOnce(&mut View) -> Result<()>) -> Result<Option<Value>> {
         let _others_wait = self.0.state.lock()?;
         write(&mut *self.refreshed()?)?;
-        Ok(self.refreshed()?.get(id).ok().map(|stored| stored.object.clone()))
+        Ok(self.refreshed()?.get(id).ok().map(Stored::copy))
     }
 
     fn apply(&self, view: &mut View, id: &Id, part: Part, mut patch: Value) -> Result<()> {
@@ -101,7 +100,7 @@ impl Local {
         if let Some(fields) = patch.as_object_mut() {
             fields.retain(|field, _| (field == "status") == (part == Part::Status));
         }
-        let mut object = stored.object.clone();
+        let mut object = stored.copy();
         json_patch::merge(&mut object, &patch);
         revise(&mut object, Some(&stored.object));
         match (stored.file, part) {
@@ -125,23 +124,17 @@ impl Store for Local {
         let changes = stream::unfold((self.clone(), changed, None), move |(store, mut changed, mut seen)| {
             let (kind, selection) = (kind.kind.clone(), selection.clone());
             async move {
-                let listed = if store.0.run.is_some() {
-                    loop {
-                        changed.changed().await.ok()?;
-                        let revision = Some(store.view().revision(&kind));
-                        if std::mem::replace(&mut seen, revision) != revision {
-                            break;
-                        }
-                    }
-                    Ok(store.view().select(&kind, &selection))
+                let news = if store.0.run.is_some() {
+                    changed.changed().await.ok()?;
+                    store.view().news(&kind, &selection, &mut seen)
                 } else {
                     let _ = tokio::time::timeout(COMMAND_POLL, changed.changed()).await;
-                    store.refreshed().map(|view| view.select(&kind, &selection))
+                    vec![store.refreshed().map_or(Change::Lost, |view| Change::Listed(view.select(&kind, &selection)))]
                 };
-                Some((listed.map_or(Change::Lost, Change::Listed), (store, changed, seen)))
+                Some((stream::iter(news), (store, changed, seen)))
             }
         });
-        changes.boxed()
+        changes.flatten().boxed()
     }
 
     fn list(&self, kind: ApiResource, selection: Selection) -> BoxFuture<'_, Result<Vec<Value>>> {
@@ -149,7 +142,7 @@ impl Store for Local {
     }
 
     fn get(&self, kind: ApiResource, key: Key) -> BoxFuture<'_, Result<Value>> {
-        Box::pin(async move { Ok(self.refreshed()?.get(&Id { kind: kind.kind, key })?.object.clone()) })
+        Box::pin(async move { Ok(self.refreshed()?.get(&Id { kind: kind.kind, key })?.copy()) })
     }
 
     fn create(&self, kind: ApiResource, key: Key, mut object: Value) -> BoxFuture<'_, Result<Value>> {
@@ -175,7 +168,7 @@ impl Store for Local {
                 let mut view = self.view();
                 self.apply(&mut view, &id, part, patch)?;
                 self.0.changed.send_replace(());
-                return Ok(view.get(&id)?.object.clone());
+                return Ok(view.get(&id)?.copy());
             }
             self.write(&id, |view| self.apply(view, &id, part, patch))?.ok_or_else(|| Error::NotFound(id.to_string()))
         })

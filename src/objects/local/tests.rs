@@ -45,6 +45,20 @@ async fn begin_session(run: &Run, name: &str) {
 }
 
 #[tokio::test]
+async fn a_watcher_gets_a_new_status_alone_and_an_edit_as_a_list() {
+    let folder = TempDir::new().unwrap();
+    let run = run(&folder, "one");
+    let mut changes = run.store.watch(ApiResource::erase::<Credential>(&()), Selection::default());
+    assert!(matches!(changes.next().await, Some(Change::Listed(all)) if all.len() == 1));
+
+    run.objects.patch::<Credential>(&key("api"), Part::Status, json!({"status": {"conditions": []}})).await.unwrap();
+    assert!(matches!(changes.next().await, Some(Change::Applied(one)) if one["status"].is_object()));
+
+    run.store.declare(vec![]).unwrap();
+    assert!(matches!(changes.next().await, Some(Change::Listed(all)) if all.is_empty()));
+}
+
+#[tokio::test]
 async fn the_generation_follows_the_spec_and_the_version_follows_everything() {
     let folder = TempDir::new().unwrap();
     let run = run(&folder, "one");

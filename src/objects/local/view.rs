@@ -1,13 +1,18 @@
 //! The declared objects and the state folder, put together.
 
-use std::{collections::BTreeMap, fmt, path::PathBuf};
+use std::{
+    collections::{BTreeMap, HashSet},
+    fmt,
+    path::PathBuf,
+    sync::Arc,
+};
 
 use serde_json::{Value, json};
 
 use super::folder::{self, RunFolder, StateFolder};
 use crate::{
     api::digest_of,
-    objects::{Error, Key, Result, Selection},
+    objects::{Change, Error, Key, Result, Selection},
     telemetry::clock,
 };
 
@@ -19,7 +24,7 @@ pub struct Id {
 
 #[derive(Clone, PartialEq)]
 pub struct Stored {
-    pub object: Value,
+    pub object: Arc<Value>,
     /// `None` for a declared object.
     pub file: Option<PathBuf>,
 }
@@ -28,13 +33,24 @@ pub struct Stored {
 pub struct View {
     declared: BTreeMap<Id, Value>,
     /// Each declared object as it last was. One that leaves the files and comes back goes on from its generation.
-    remembered: BTreeMap<Id, Value>,
+    remembered: BTreeMap<Id, Arc<Value>>,
     current: BTreeMap<Id, Stored>,
     /// The patch that is laid over each of a run's declared objects in `current`. While it stays, so does the object.
     laid: BTreeMap<Id, Value>,
-    /// For each kind, a count that moves whenever one of its objects changes.
-    revisions: BTreeMap<String, u64>,
+    /// By kind.
+    changes: BTreeMap<String, Changes>,
 }
+
+/// A run's roles write the status of every object, so a watcher gets those one by one, and anything else as a new list.
+#[derive(Default)]
+struct Changes {
+    lists: u64,
+    /// The objects with a new status since the last list.
+    statuses: Vec<Id>,
+}
+
+/// How many lists and statuses a watcher has had.
+pub type Seen = Option<(u64, usize)>;
 
 impl Id {
     fn of(object: &Value) -> Self {
@@ -54,6 +70,12 @@ impl fmt::Display for Id {
     }
 }
 
+impl Stored {
+    pub fn copy(&self) -> Value {
+        Value::clone(&self.object)
+    }
+}
+
 impl View {
     pub fn declare(&mut self, objects: Vec<Value>) {
         self.declared = objects.into_iter().map(|object| (Id::of(&object), object)).collect();
@@ -62,13 +84,24 @@ impl View {
 
     /// Takes a declared object's new status.
     pub fn remember(&mut self, id: &Id, object: Value) {
+        let object = Arc::new(object);
         self.remembered.insert(id.clone(), object.clone());
         self.current.insert(id.clone(), Stored { object, file: None });
-        self.note_change(id);
+        let statuses = &mut self.changes.entry(id.kind.clone()).or_default().statuses;
+        statuses.push(id.clone());
+        if statuses.len() > self.current.len() {
+            self.note_change(id);
+        }
     }
 
-    pub fn revision(&self, kind: &str) -> u64 {
-        self.revisions.get(kind).copied().unwrap_or_default()
+    /// What a watcher has yet to hear.
+    pub fn news(&self, kind: &str, selection: &Selection, seen: &mut Seen) -> Vec<Change> {
+        let (lists, statuses) = self.changes.get(kind).map_or((0, &[][..]), |it| (it.lists, &it.statuses));
+        let Some((_, heard)) = seen.replace((lists, statuses.len())).filter(|(heard, _)| *heard == lists) else {
+            return vec![Change::Listed(self.select(kind, selection))];
+        };
+        let changed = statuses[heard..].iter().filter_map(|id| self.current.get_key_value(id));
+        selected(changed, kind, selection).into_iter().map(Change::Applied).collect()
     }
 
     /// A Secret's patch holds a rotated refresh token, and must lapse once a person gives the Secret new values.
@@ -82,12 +115,7 @@ impl View {
     }
 
     pub fn select(&self, kind: &str, selection: &Selection) -> Vec<Value> {
-        let selected = self.current.iter().filter(|(id, stored)| {
-            id.kind == kind
-                && selection.namespace.as_ref().is_none_or(|namespace| *namespace == id.key.namespace)
-                && selection.label.is_none_or(|label| stored.object["metadata"]["labels"].get(label).is_some())
-        });
-        selected.map(|(_, stored)| stored.object.clone()).collect()
+        selected(self.current.iter(), kind, selection)
     }
 
     /// Reads one run's objects again, or every run's, and gives whether any has changed.
@@ -106,19 +134,22 @@ impl View {
                 if is_over && object["kind"] == "AgentSession" && object["status"]["phase"] == "Running" {
                     object["status"]["phase"] = json!("Ended");
                 }
-                next.insert(Id::of(&object), Stored { object, file: Some(file) });
+                next.insert(Id::of(&object), Stored { object: object.into(), file: Some(file) });
             }
         }
         let (mut laid, mut kept) = (BTreeMap::new(), BTreeMap::new());
+        let patches: HashSet<_> = folder::entries(&state.patches())?.into_iter().collect();
         for (id, declared) in if own.is_some() { &self.declared } else { &of_runs } {
+            let file = (!patches.is_empty()).then(|| state.patches().join(self.patch_name(id)));
+            let patch = file.filter(|file| patches.contains(file)).map_or(Ok(None), |file| folder::read(&file));
             // A patch that can't be read may have been a revocation, so its object is left out.
-            let Ok(patch) = usable(folder::read(&state.patches().join(self.patch_name(id)))) else { continue };
+            let Ok(patch) = usable(patch) else { continue };
             let patch = patch.unwrap_or_else(|| json!({}));
             if own.is_some() && self.laid.get(id) == Some(&patch) {
                 next.remove(id);
                 kept.extend(self.current.remove_entry(id));
             } else {
-                let object = patched(declared.clone(), &patch, self.remembered.get(id));
+                let object = Arc::new(patched(declared.clone(), &patch, self.remembered.get(id).map(Arc::as_ref)));
                 self.remembered.insert(id.clone(), object.clone());
                 next.insert(id.clone(), Stored { object, file: None });
             }
@@ -133,8 +164,18 @@ impl View {
     }
 
     fn note_change(&mut self, id: &Id) {
-        *self.revisions.entry(id.kind.clone()).or_default() += 1;
+        let changes = self.changes.entry(id.kind.clone()).or_default();
+        *changes = Changes { lists: changes.lists + 1, statuses: Vec::new() };
     }
+}
+
+fn selected<'a>(objects: impl Iterator<Item = (&'a Id, &'a Stored)>, kind: &str, selection: &Selection) -> Vec<Value> {
+    let selected = objects.filter(|(id, stored)| {
+        id.kind == kind
+            && selection.namespace.as_ref().is_none_or(|namespace| *namespace == id.key.namespace)
+            && selection.label.is_none_or(|label| stored.object["metadata"]["labels"].get(label).is_some())
+    });
+    selected.map(|(_, stored)| stored.copy()).collect()
 }
 
 /// A declared object with its patch, and with the status that it had before.

@@ -1,20 +1,20 @@
 //! Reads the files that kubectl takes, and remembers where each field is.
 
+mod lines;
+
 use std::{
-    collections::BTreeMap,
-    fmt,
     fs::{self, File},
     io::{self, Read},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use anyhow::{Context, anyhow, bail, ensure};
-use serde::{
-    Deserialize, Deserializer,
-    de::{self, MapAccess, SeqAccess, Visitor},
-};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
-use serde_saphyr::{Spanned, UserMessageFormatter};
+use serde_saphyr::UserMessageFormatter;
+
+use self::lines::Lines;
 
 const LARGEST_FILE: u64 = 16 << 20;
 /// Keys and values in one file: room for a few contracts of the largest size, or thousands of usual objects.
@@ -26,15 +26,71 @@ const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 pub struct Document {
     pub value: Value,
     pub file: PathBuf,
-    /// The line of each field, by a path such as `spec.rules[2].host`. The empty path is the object itself.
-    lines: BTreeMap<String, u64>,
+    lines: Arc<Lines>,
+    /// Its own path among `lines`, such as `[0]` or `[2].items[1]`.
+    place: String,
+}
+
+/// One file's content. It may hold a Secret, so it can't be printed.
+#[derive(Clone, PartialEq)]
+pub struct Text {
+    file: PathBuf,
+    content: Arc<str>,
 }
 
 impl Document {
-    /// The line of a field, or of the nearest that holds it if it is missing.
+    /// The line of a field such as `spec.rules[2].host`, or of the nearest that holds it if it is missing.
     pub fn line_of(&self, field: &str) -> u64 {
-        let holders = field.rmatch_indices(['.', '[']).map(|(end, _)| &field[..end]);
-        [field].into_iter().chain(holders).chain([""]).find_map(|path| self.lines.get(path).copied()).unwrap_or(1)
+        self.lines.of(&format!("{}.{field}", self.place))
+    }
+
+    /// Adds it, or each of its items if it is a list.
+    fn add_to(mut self, all: &mut Vec<Self>) -> anyhow::Result<()> {
+        if let Some(missing) = ["apiVersion", "kind"].into_iter().find(|field| !self.value[field].is_string()) {
+            let (file, line) = (self.file.display(), self.line_of(""));
+            bail!("{file}:{line}: {missing} is missing; each document must be one Kubernetes object");
+        }
+        if self.value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"))
+            && let Some(Value::Array(items)) = self.value.get_mut("items").map(Value::take)
+        {
+            return items.into_iter().enumerate().try_for_each(|(n, value)| {
+                let place = format!("{}.items[{n}]", self.place);
+                Self { value, file: self.file.clone(), lines: self.lines.clone(), place }.add_to(all)
+            });
+        }
+        all.push(self);
+        Ok(())
+    }
+}
+
+impl Text {
+    pub fn read(file: &Path, content: impl Read) -> anyhow::Result<Self> {
+        let name = file.display();
+        let mut bytes = Vec::new();
+        content.take(LARGEST_FILE + 1).read_to_end(&mut bytes).with_context(|| format!("can't read {name}"))?;
+        ensure!(bytes.len() as u64 <= LARGEST_FILE, "{name} is larger than {} MiB; split it", LARGEST_FILE >> 20);
+        let content = str::from_utf8(&bytes).map_err(|_| anyhow!("{name} is not UTF-8 text; save it as UTF-8"))?;
+        Ok(Self { file: file.into(), content: content.into() })
+    }
+
+    pub fn documents(&self) -> anyhow::Result<Vec<Document>> {
+        let (lines, mut documents) = (Arc::new(Lines::new(self.clone())), Vec::new());
+        for (n, value) in self.deserialize()?.into_iter().enumerate() {
+            Document { value, file: self.file.clone(), lines: lines.clone(), place: format!("[{n}]") }
+                .add_to(&mut documents)?;
+        }
+        Ok(documents)
+    }
+
+    /// An error never quotes the file.
+    fn deserialize<T: DeserializeOwned>(&self) -> anyhow::Result<Vec<T>> {
+        let budget =
+            serde_saphyr::budget! { max_documents: MOST_NODES, max_nodes: MOST_NODES, max_events: 2 * MOST_NODES };
+        let options = serde_saphyr::options! { with_snippet: false, emit_comments: false, budget: budget };
+        serde_saphyr::from_multiple_with_options(&self.content, options).map_err(|error| {
+            let line = error.location().map_or(1, |location| location.line());
+            anyhow!("{}:{line}: {}", self.file.display(), error.render_with_formatter(&UserMessageFormatter))
+        })
     }
 }
 
@@ -74,123 +130,9 @@ pub fn files_in(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// The objects in one file. An error never quotes the file, which may hold a Secret.
+/// The objects in one file.
 pub fn parse(file: &Path, content: impl Read) -> anyhow::Result<Vec<Document>> {
-    let name = file.display();
-    let mut bytes = Vec::new();
-    content.take(LARGEST_FILE + 1).read_to_end(&mut bytes).with_context(|| format!("can't read {name}"))?;
-    ensure!(bytes.len() as u64 <= LARGEST_FILE, "{name} is larger than {} MiB; split it", LARGEST_FILE >> 20);
-    let text = str::from_utf8(&bytes).map_err(|_| anyhow!("{name} is not UTF-8 text; save it as UTF-8"))?;
-
-    let located = |error: serde_saphyr::Error| {
-        let line = error.location().map_or(1, |location| location.line());
-        anyhow!("{name}:{line}: {}", error.render_with_formatter(&UserMessageFormatter))
-    };
-    let budget =
-        || serde_saphyr::budget! { max_documents: MOST_NODES, max_nodes: MOST_NODES, max_events: 2 * MOST_NODES };
-    let options = || serde_saphyr::options! { with_snippet: false, emit_comments: false, budget: budget() };
-    let values: Vec<Value> = serde_saphyr::from_multiple_with_options(text, options()).map_err(located)?;
-    let outlines: Vec<Spanned<Outline>> = serde_saphyr::from_multiple_with_options(text, options()).map_err(located)?;
-
-    let mut documents = Vec::new();
-    for (value, outline) in values.into_iter().zip(&outlines) {
-        collect(file, value, outline.referenced.line(), &outline.value, &mut documents)?;
-    }
-    Ok(documents)
-}
-
-fn collect(
-    file: &Path,
-    mut value: Value,
-    line: u64,
-    outline: &Outline,
-    into: &mut Vec<Document>,
-) -> anyhow::Result<()> {
-    if let Some(missing) = ["apiVersion", "kind"].into_iter().find(|field| !value[field].is_string()) {
-        bail!("{}:{line}: {missing} is missing; each document must be one Kubernetes object", file.display());
-    }
-    if value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"))
-        && let Some(Value::Array(items)) = value.get_mut("items").map(Value::take)
-    {
-        let outlines = outline.0.iter().filter(|part| part.step == ".items").flat_map(|part| &part.outline.0);
-        return items
-            .into_iter()
-            .zip(outlines)
-            .try_for_each(|(item, part)| collect(file, item, part.line, &part.outline, into));
-    }
-    let mut lines = BTreeMap::from([(String::new(), line)]);
-    outline.note_lines("", &mut lines);
-    into.push(Document { value, file: file.into(), lines });
-    Ok(())
-}
-
-/// A YAML node's parts and their lines, without its values.
-#[derive(Default)]
-struct Outline(Vec<Part>);
-
-struct Part {
-    /// `.name` or `[2]`.
-    step: String,
-    line: u64,
-    outline: Outline,
-}
-
-impl Outline {
-    fn note_lines(&self, path: &str, lines: &mut BTreeMap<String, u64>) {
-        for part in &self.0 {
-            let path = format!("{path}{}", part.step);
-            part.outline.note_lines(&path, lines);
-            lines.insert(path.trim_start_matches('.').into(), part.line);
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for Outline {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self::default())
-    }
-}
-
-macro_rules! scalars {
-    ($($visit:ident($($value:ty)?)),*) => {
-        $(fn $visit<E: de::Error>(self $(, _: $value)?) -> Result<Self, E> { Ok(self) })*
-    };
-}
-
-impl<'de> Visitor<'de> for Outline {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("YAML")
-    }
-
-    scalars!(
-        visit_unit(),
-        visit_none(),
-        visit_bool(bool),
-        visit_i64(i64),
-        visit_u64(u64),
-        visit_f64(f64),
-        visit_str(&str)
-    );
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
-        while let Some(item) = items.next_element::<Spanned<Self>>()? {
-            self.0.push(Part {
-                step: format!("[{}]", self.0.len()),
-                line: item.referenced.line(),
-                outline: item.value,
-            });
-        }
-        Ok(self)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<Self, A::Error> {
-        while let Some((key, outline)) = fields.next_entry::<Spanned<String>, Self>()? {
-            self.0.push(Part { step: format!(".{}", key.value), line: key.defined.line(), outline });
-        }
-        Ok(self)
-    }
+    Text::read(file, content)?.documents()
 }
 
 #[cfg(test)]
@@ -238,7 +180,7 @@ mod tests {
         let lines = ["spec.rules[1].port", "spec.rules[0].port", "spec.mode", "status"].map(|at| second.line_of(at));
         assert_eq!(lines, [16, 14, 12, 10]);
         let listed = documents("apiVersion: v1\nkind: List\nitems:\n- apiVersion: v1\n  kind: A\n  spec: {}").remove(0);
-        assert_eq!(listed.line_of("spec"), 6);
+        assert_eq!(["spec", "status", ""].map(|at| listed.line_of(at)), [6, 4, 4]);
     }
 
     #[test]

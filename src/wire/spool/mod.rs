@@ -15,6 +15,7 @@ use std::{
     path::Path,
     sync::{Arc, LazyLock, Mutex, MutexGuard},
     task::Poll,
+    time::Duration,
 };
 
 use prometheus::IntCounter;
@@ -24,6 +25,10 @@ use self::segments::Segments;
 use super::{Role, ledger::LARGEST_RECORD};
 use crate::{api::Refusal, audit::Record, sync::lock, telemetry::register};
 
+/// The most bytes that wait in a spool for the ledger.
+pub const SPOOL_LIMIT: u64 = 256 << 20;
+/// How long the last records may take to reach the ledger.
+pub const FLUSH: Duration = Duration::from_secs(5);
 /// A buffer of this size is written at once, and one that grew larger is given back.
 const FULL_BUFFER: usize = 64 << 10;
 /// How much waits in memory while the disk refuses it.

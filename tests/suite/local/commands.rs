@@ -64,6 +64,19 @@ fn explain_gives_both_decisions() {
 }
 
 #[test]
+fn a_run_checks_every_contract_in_its_files_and_records_only_its_own() {
+    let scene = Scene::new();
+    let run = "run -f conf -f second.yaml --contract triage --state state -- true";
+    scene.space.write("second.yaml", &scene.contract("mode: lax", &[]).replace("triage", "second"));
+    assert_says(&scene, run, 1, "SandboxContract/second: spec.mode");
+
+    scene.space.write("second.yaml", &scene.contract("", &[]).replace("triage", "second"));
+    assert_says(&scene, run, 0, "");
+    let records = text(&scene.space.output("audit calls --all --state state -o json").stdout);
+    assert!(records.contains(r#""contract":"triage""#) && !records.contains(r#""contract":"second""#), "{records}");
+}
+
+#[test]
 fn wrong_use_names_the_fix() {
     let scene = Scene::new();
     scene.space.write("second.yaml", &scene.contract("", &[]).replace("triage", "second"));
