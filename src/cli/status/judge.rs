@@ -17,7 +17,7 @@ use crate::{
 const MOST_LISTED: usize = 20;
 /// The controller renews a certificate with 30 days left, so it has been failing to for a while.
 const OVERDUE_DAYS: i64 = 25;
-const REINSTALL: &str = "run `helm upgrade --install` with this version's chart, or apply deploy/ again";
+pub const REINSTALL: &str = "run `helm upgrade --install` with this version's chart, or apply deploy/ again";
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -49,15 +49,14 @@ pub struct Problem {
 pub fn all(seen: &Seen, now: Timestamp) -> Vec<Check> {
     let mut checks = vec![resources(seen), webhooks(seen), certificates(seen, now)];
     checks.extend(seen.roles.iter().map(|one| role(seen, one)));
+    checks.extend(seen.cni.as_ref().map(super::cni::check));
     checks.extend([sidecars(seen), objects(seen)]);
     checks
 }
 
 pub fn sidecars(seen: &Seen) -> Check {
     let mut found = Findings::default();
-    let controller = seen.roles[0].deployment.as_ref().unwrap_or(&Value::Null);
-    let arguments = items(&controller["spec"]["template"]["spec"]["containers"][0]["args"]);
-    let injected = arguments.iter().find_map(|argument| argument.as_str()?.strip_prefix("--sidecar-image="));
+    let injected = seen.roles[0].arguments().find_map(|argument| argument.strip_prefix("--sidecar-image="));
     let pods = found.sight("the agents' pods", &seen.workloads.pods, REINSTALL).into_iter().flatten();
     let pods: Vec<_> = pods.filter(|pod| !matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed")).collect();
     for pod in &pods {
@@ -217,15 +216,15 @@ fn role(seen: &Seen, SeenRole { role, deployment, .. }: &SeenRole) -> Check {
 }
 
 #[derive(Default)]
-struct Findings(Vec<Problem>);
+pub struct Findings(Vec<Problem>);
 
 impl Findings {
-    fn add(&mut self, state: State, message: String, fix: impl Into<String>) {
+    pub fn add(&mut self, state: State, message: String, fix: impl Into<String>) {
         self.0.push(Problem { state, message, fix: fix.into() });
     }
 
     /// What was seen. What wasn't becomes a problem.
-    fn sight<'a, T>(&mut self, what: &str, sight: &'a Sight<T>, fix: &str) -> Option<&'a T> {
+    pub fn sight<'a, T>(&mut self, what: &str, sight: &'a Sight<T>, fix: &str) -> Option<&'a T> {
         match sight {
             Ok(_) => {}
             Err(Unseen::Missing) => self.add(State::Failed, format!("can't find {what}"), fix),
@@ -238,7 +237,7 @@ impl Findings {
         sight.as_ref().ok()
     }
 
-    fn into_check(self, name: &'static str, summary: String) -> Check {
+    pub fn into_check(self, name: &'static str, summary: String) -> Check {
         let Self(mut problems) = self;
         problems.sort_by_key(|problem| std::cmp::Reverse(problem.state));
         let state = problems.first().map_or(State::Ok, |worst| worst.state);
@@ -266,7 +265,7 @@ fn last_expiry(pem: &str) -> Option<i64> {
     pem::parse_many(pem).ok()?.iter().filter_map(expiry).max()
 }
 
-fn why_stuck(pod: &Value) -> Option<String> {
+pub fn why_stuck(pod: &Value) -> Option<String> {
     let waiting = items(&pod["status"]["containerStatuses"]).iter().find_map(|it| it["state"].get("waiting"));
     let unscheduled = items(&pod["status"]["conditions"]).iter().find(|it| it["reason"] == "Unschedulable");
     let cause = waiting.or(unscheduled)?;

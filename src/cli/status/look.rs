@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use k8s_openapi::{
     api::{
         admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
-        apps::v1::Deployment,
+        apps::v1::{DaemonSet, Deployment},
         core::v1::{ConfigMap, Pod, Secret},
     },
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use crate::{
-    admission::definitions,
+    admission::{definitions, items},
     api::{GROUP, SandboxContract, pod::CONTRACT_LABEL},
     objects::{Error, Key, Kind, Objects, Selection},
     operate::{source::Source, target::Live},
@@ -59,6 +59,8 @@ pub struct Seen {
     /// The pods of Postern's namespace.
     pub pods: Sight<Vec<Value>>,
     pub query: Sight<()>,
+    /// `None` unless the controller leaves capture to the CNI plugin.
+    pub cni: Option<SeenCni>,
     pub workloads: Workloads,
 }
 
@@ -69,11 +71,24 @@ pub struct SeenRole {
     pub certificate: Sight<String>,
 }
 
+pub struct SeenCni {
+    pub daemon_set: Sight<Value>,
+    /// The installers, if they can be listed.
+    pub pods: Vec<Value>,
+}
+
 pub struct Workloads {
     /// Those that name a contract.
     pub pods: Sight<Vec<Value>>,
     /// Postern's objects, by kind.
     pub objects: BTreeMap<String, Sight<Vec<Value>>>,
+}
+
+impl SeenRole {
+    pub fn arguments(&self) -> impl Iterator<Item = &str> {
+        let deployment = self.deployment.as_ref().unwrap_or(&Value::Null);
+        items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]).iter().filter_map(Value::as_str)
+    }
 }
 
 pub async fn installation(source: &Source, live: &Live, kube: &kube::Client) -> anyhow::Result<Seen> {
@@ -94,8 +109,10 @@ pub async fn installation(source: &Source, live: &Live, kube: &kube::Client) -> 
     );
     let ca = ca.map(|ca| ca["data"][CA_FILE].as_str().unwrap_or_default().to_owned());
     let query = try_ledger(source, &workloads).await;
+    let uses_cni = controller.arguments().any(|argument| argument == "--cni");
+    let cni = if uses_cni { Some(cni(objects).await) } else { None };
     let (webhooks, roles, pods) = ([mutating, validating], [controller, issuer, ledger], pods.map_err(Unseen::from));
-    Ok(Seen { home, definitions, webhooks, admission, ca, roles, pods, query, workloads })
+    Ok(Seen { home, definitions, webhooks, admission, ca, roles, pods, query, cni, workloads })
 }
 
 pub async fn workloads(live: &Live) -> Workloads {
@@ -119,6 +136,18 @@ async fn role(objects: &Objects, home: &str, role: Role) -> SeenRole {
     let certificate = get::<Secret>(objects, home, &format!("{name}-tls")).await;
     let certificate = certificate.map(|secret| decoded(&secret["data"][CHAIN_FILE]));
     SeenRole { role, deployment: get::<Deployment>(objects, home, &name).await, certificate }
+}
+
+/// The chart puts it in a namespace of the user's choice.
+async fn cni(objects: &Objects) -> SeenCni {
+    let labelled = |label| Selection { namespace: None, label: Some(label) };
+    let (daemon_sets, pods) = tokio::join!(
+        objects.list_raw(ApiResource::erase::<DaemonSet>(&()), labelled("app.kubernetes.io/name=postern")),
+        objects.list_raw(ApiResource::erase::<Pod>(&()), labelled("app.kubernetes.io/name=postern-cni")),
+    );
+    let own =
+        |all: Vec<Value>| all.into_iter().find(|it| it["metadata"]["name"] == "postern-cni").ok_or(Unseen::Missing);
+    SeenCni { daemon_set: daemon_sets.map_err(Unseen::from).and_then(own), pods: pods.unwrap_or_default() }
 }
 
 /// The text in a base64 field, or nothing.

@@ -1,5 +1,6 @@
 //! `postern status`: looks at an installation, judges what it saw, and says what to fix.
 
+mod cni;
 mod judge;
 mod look;
 #[cfg(test)]

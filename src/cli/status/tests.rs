@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use super::{
     judge::{self, State},
-    look::{Seen, SeenRole, Unseen, Workloads, admission_from},
+    look::{Seen, SeenCni, SeenRole, Unseen, Workloads, admission_from},
 };
 use crate::{admission::definitions, wire::Role};
 
@@ -49,6 +49,7 @@ fn healthy() -> Seen {
         roles: [Role::Controller, Role::Issuer, Role::Ledger].map(role),
         pods: Ok(Vec::new()),
         query: Ok(()),
+        cni: None,
         workloads: Workloads {
             pods: Ok(vec![json!({"metadata": metadata("bot"), "spec": {"initContainers": [sidecar]}})]),
             objects: [("SandboxContract".into(), Ok(vec![contract])), ("AgentSession".into(), Ok(vec![session]))]
@@ -147,6 +148,23 @@ fn a_role_warns_with_a_replica_down_and_fails_with_none_up() {
     });
     finds("ledger", State::Failed, "scaled to 0", |seen| deployment(seen, 2)["spec"]["replicas"] = json!(0));
     finds("ledger", State::Failed, "disk is full", |seen| seen.query = Err(Unseen::Failed("disk is full".into())));
+}
+
+#[test]
+fn the_cni_plugin_warns_with_a_node_that_lacks_it_and_fails_on_none() {
+    let on = |wanted: i64, ready: i64| {
+        let status = json!({"desiredNumberScheduled": wanted, "numberReady": ready, "updatedNumberScheduled": wanted});
+        let daemon_set = Ok(json!({"metadata": {"namespace": "kube-system"}, "status": status}));
+        let pod = move |n| json!({"spec": {"nodeName": format!("n{n}")}, "status": {"containerStatuses": [{"ready": n < ready}]}});
+        move |seen: &mut Seen| seen.cni = Some(SeenCni { daemon_set, pods: (0..wanted).map(pod).collect() })
+    };
+    assert!(faults(on(3, 3)).is_empty());
+    finds("cni", State::Warning, "may not start on node n2", on(3, 2));
+    finds("cni", State::Failed, "0 have the plugin", on(3, 0));
+    finds("cni", State::Failed, "on no node", on(0, 0));
+    finds("cni", State::Failed, "can't find the DaemonSet", |seen| {
+        seen.cni = Some(SeenCni { daemon_set: Err(Unseen::Missing), pods: Vec::new() });
+    });
 }
 
 #[test]
