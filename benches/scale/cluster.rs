@@ -35,6 +35,7 @@ pub struct Cluster {
     objects: Objects,
     token_header: Header,
     token_key: EncodingKey,
+    connected: Instant,
 }
 
 pub struct Usage {
@@ -42,12 +43,19 @@ pub struct Usage {
     pub cpu_milliseconds: [f64; 2],
     /// That Postern made of the API server.
     pub requests: f64,
+    pub seconds: f64,
 }
 
 impl Usage {
     pub fn since(&self, before: &Self) -> Self {
         let cpu_milliseconds = [0, 1].map(|role| self.cpu_milliseconds[role] - before.cpu_milliseconds[role]);
-        Self { cpu_milliseconds, requests: self.requests - before.requests }
+        Self { cpu_milliseconds, requests: self.requests - before.requests, seconds: self.seconds - before.seconds }
+    }
+
+    /// Without the CPU time that the roles would have used meanwhile at these rates a second.
+    pub fn beyond(&self, idle: [f64; 2]) -> Self {
+        let beyond = |role: usize| (self.cpu_milliseconds[role] - idle[role] * self.seconds).max(0.0);
+        Self { cpu_milliseconds: [0, 1].map(beyond), ..*self }
     }
 }
 
@@ -75,7 +83,8 @@ impl Cluster {
         let mut token_header = Header::new(Algorithm::RS256);
         token_header.kid = keys["keys"][0]["kid"].as_str().map(Into::into);
         let token_key = EncodingKey::from_rsa_pem(&fs::read(key_file)?)?;
-        Ok(Self { objects: Objects::new(objects::Cluster::new(kube.clone())), kube, token_header, token_key })
+        let objects = Objects::new(objects::Cluster::new(kube.clone()));
+        Ok(Self { objects, kube, token_header, token_key, connected: Instant::now() })
     }
 
     pub async fn ca(&self) -> anyhow::Result<String> {
@@ -153,7 +162,8 @@ impl Cluster {
                 *used += number_after("", &fs::read_to_string(thread?.path().join("schedstat"))?)? / 1e6;
             }
         }
-        Ok(Usage { cpu_milliseconds, requests: self.requests().await? })
+        let seconds = self.connected.elapsed().as_secs_f64();
+        Ok(Usage { cpu_milliseconds, seconds, requests: self.requests().await? })
     }
 
     pub async fn requests(&self) -> anyhow::Result<f64> {

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use self::{
-    cluster::{Cluster, NAMESPACE, ROLES, SHARED_CREDENTIAL, contract_name},
+    cluster::{Cluster, NAMESPACE, ROLES, SHARED_CREDENTIAL, Usage, contract_name},
     fleet::{Fleet, Sidecar, until},
     table::Table,
 };
@@ -33,6 +33,8 @@ struct Bench {
     cluster: Cluster,
     fleet: Fleet,
     table: Table,
+    /// Each role's CPU time in an idle second, at the present size.
+    idle: [f64; 2],
 }
 
 #[tokio::main]
@@ -40,11 +42,10 @@ async fn main() -> anyhow::Result<()> {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let sizes: Vec<usize> = std::env::args().filter_map(|argument| argument.parse().ok()).collect();
     let cluster = Cluster::connect().await?;
-    let mut bench = Bench { fleet: Fleet::new(cluster.ca().await?)?, cluster, table: Table::default() };
+    let mut bench = Bench { fleet: Fleet::new(cluster.ca().await?)?, cluster, table: Table::default(), idle: [0.0; 2] };
     for sessions in if sizes.is_empty() { vec![500, 5000] } else { sizes } {
         bench.table.begin_column(format!("{sessions} sessions, {} contracts", sessions / SESSIONS_A_CONTRACT));
         bench.grow_to(sessions).await?;
-        bench.idle().await?;
         bench.note_memory("Peak memory until all are connected").await?;
         bench.lease().await?;
         bench.edit_contracts().await?;
@@ -76,21 +77,31 @@ impl Bench {
         drop(tokens);
         until(&self.fleet.sidecars, "its first policy", Sidecar::settled_at).await?;
         cluster.until_current(sessions).await?;
-        self.table.cost("A new pod, until it enforces", cluster.usage().await?.since(&before), new.len());
+        let (used, idle_before) = (cluster.usage().await?.since(&before), self.idle);
+        self.idle().await?;
+        let idle_meanwhile = [0, 1].map(|role| idle_before[role].midpoint(self.idle[role]));
+        self.table.cost("A new pod, until it enforces", used.beyond(idle_meanwhile), new.len());
         Ok(())
     }
 
     async fn idle(&mut self) -> anyhow::Result<()> {
         let before = self.cluster.usage().await?;
         sleep(IDLE).await;
-        self.table.cost("An idle second", self.cluster.usage().await?.since(&before), IDLE.as_secs() as usize);
+        let used = self.cluster.usage().await?.since(&before);
+        self.idle = used.cpu_milliseconds.map(|total| total / used.seconds);
+        self.table.cost("An idle second", used, IDLE.as_secs() as usize);
         Ok(())
+    }
+
+    /// Heartbeats go on meanwhile, and at a large size they would outweigh a small operation.
+    async fn work_since(&self, before: &Usage) -> anyhow::Result<Usage> {
+        Ok(self.cluster.usage().await?.since(before).beyond(self.idle))
     }
 
     async fn lease(&mut self) -> anyhow::Result<()> {
         let (before, sidecars) = (self.cluster.usage().await?, &self.fleet.sidecars);
         stream::iter(sidecars).map(Ok).try_for_each_concurrent(AT_ONCE, Sidecar::lease).await?;
-        self.table.cost("A lease", self.cluster.usage().await?.since(&before), sidecars.len());
+        self.table.cost("A lease", self.work_since(&before).await?, sidecars.len());
         Ok(())
     }
 
@@ -104,7 +115,7 @@ impl Bench {
             delays.extend(arrivals.into_iter().map(|arrival| arrival - began));
         }
         self.cluster.until_current(self.fleet.sidecars.len()).await?;
-        self.table.cost("A contract's edit", self.cluster.usage().await?.since(&before), edited.len());
+        self.table.cost("A contract's edit", self.work_since(&before).await?, edited.len());
         self.table.delays("A contract's edit reaches a session", delays);
         Ok(())
     }
@@ -115,7 +126,7 @@ impl Bench {
         for (n, sidecars) in revoked.clone().enumerate() {
             delays.extend(self.revoke_and_restore(&contract_name(n), sidecars).await?);
         }
-        self.table.cost("A revocation and its undoing", self.cluster.usage().await?.since(&before), revoked.len());
+        self.table.cost("A revocation and its undoing", self.work_since(&before).await?, revoked.len());
         self.table.delays("A revocation reaches a session", delays);
         Ok(())
     }
@@ -123,7 +134,7 @@ impl Bench {
     async fn revoke_for_all(&mut self) -> anyhow::Result<()> {
         let before = self.cluster.usage().await?;
         let delays = self.revoke_and_restore(SHARED_CREDENTIAL, &self.fleet.sidecars).await?;
-        let cost = self.cluster.usage().await?.since(&before);
+        let cost = self.work_since(&before).await?;
         self.table.cost("The same for a Credential that all use, per session", cost, delays.len());
         self.table.delays("A revocation for all sessions reaches one", delays);
         Ok(())
@@ -164,7 +175,7 @@ impl Bench {
             review("/validate", &injected).await?;
             delays.push(began.elapsed());
         }
-        self.table.cost("A pod's admission", self.cluster.usage().await?.since(&before), REVIEWS);
+        self.table.cost("A pod's admission", self.work_since(&before).await?, REVIEWS);
         self.table.delays("A pod passes both webhooks", delays);
         Ok(())
     }
@@ -173,7 +184,7 @@ impl Bench {
         let (before, began) = (self.cluster.usage().await?, Instant::now());
         self.fleet.reconnect()?;
         self.until_all_are_back("All reconnect at once", began).await?;
-        let cost = self.cluster.usage().await?.since(&before);
+        let cost = self.work_since(&before).await?;
         self.table.number("All reconnect at once: API requests", cost.requests);
         self.table.cost("A reconnection", cost, self.fleet.sidecars.len());
         Ok(())
