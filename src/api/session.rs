@@ -70,6 +70,14 @@ pub struct Halt {
     pub code: Option<Code>,
 }
 
+impl AgentSession {
+    /// For keeping in memory. Its one label repeats `spec.contract`.
+    pub fn unlabelled(mut self) -> Self {
+        self.metadata.labels = None;
+        self
+    }
+}
+
 impl Halt {
     const MESSAGE_PREFIX: &str = "halted ";
 

@@ -24,9 +24,13 @@ pub struct Compiled {
 }
 
 pub fn mirror(objects: &Objects, notes: Notes) -> Mirror<Compiled> {
-    objects.mirror(Selection::default(), move |object: SandboxContract| {
-        let digest =
-            Contract::compile(object.spec.clone()).map_err(|problems| problems.to_string())?.digest().to_owned();
+    objects.mirror_reusing(Selection::default(), move |object: SandboxContract, last: Option<&Compiled>| {
+        let digest = match last.filter(|last| last.spec == object.spec) {
+            Some(last) => last.digest.clone(),
+            None => {
+                Contract::compile(object.spec.clone()).map_err(|problems| problems.to_string())?.digest().to_owned()
+            }
+        };
         // Here, before any sidecar can be sent it, and not in the reconciler, which skips versions that pass quickly.
         let conditions = object.status.as_ref().map_or(&[][..], |status| &status.conditions);
         if !status::is_observed(conditions, object.metadata.generation) {
@@ -47,15 +51,13 @@ impl Shared {
     }
 
     pub(super) fn contracts_naming(&self, credential: &Key) -> Vec<Key> {
-        let contracts = self.contracts.starting_with(&credential.namespace, "");
-        let names_it = |compiled: &Compiled| compiled.spec.credentials().any(|name| name == credential.name);
-        contracts.iter().filter(|it| it.value.as_ref().is_ok_and(names_it)).map(|it| Key::of(&it.metadata)).collect()
+        self.contracts_by_credential.get(credential).iter().map(|contract| Key::of(&contract.metadata)).collect()
     }
 
     pub(super) async fn reconcile_contract(&self, key: Key) -> objects::Result<()> {
         let Some(contract) = self.contracts.get(&key) else { return Ok(()) };
         let Entry { metadata, conditions, value } = &*contract;
-        let sessions = self.sessions.in_group(&key);
+        let sessions = self.sessions_by_contract.get(&key);
         let live = sessions.iter().flat_map(|entry| &entry.value).filter(|session| !has_ended(session));
         let enforced: Vec<_> = live.map(|session| session.status.as_ref()?.contract_generation).collect();
         let accepted = Check::accepted(value.as_ref().map(drop).map_err(Clone::clone));

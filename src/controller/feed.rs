@@ -30,6 +30,8 @@ use crate::{
     },
 };
 
+/// That are written at once. Each takes a connection to the API server.
+pub const MOST_REPORTS: usize = 16;
 /// How often a quiet stream looks whether the controller's own watches are stale.
 const STALENESS_CHECK: Duration = Duration::from_secs(2);
 /// A sidecar can be up a moment before its session is seen.
@@ -94,7 +96,7 @@ impl Feed {
     fn new(controller: Controller, sidecar: Sidecar) -> Self {
         let contract = Key::new(&sidecar.session.namespace, &sidecar.contract);
         let session_changes = controller.shared.sessions.subscribe(&sidecar.session);
-        let contract_changes = controller.shared.contracts.subscribe(&contract);
+        let contract_changes = controller.shared.contracts.subscribe_to_spec(&contract);
         Self {
             other_changes: Vec::new(),
             sent_skills: Vec::new(),
@@ -201,6 +203,7 @@ impl Shared {
         let known = self.sessions.get(session);
         let known = known.as_ref().and_then(|entry| entry.value.as_ref().ok()?.status.as_ref()?.contract_generation);
         if known != Some(generation) {
+            let _turn = self.reporting.acquire().await;
             let patch = json!({"status": {"contractGeneration": generation}});
             self.objects.patch::<AgentSession>(session, Part::Status, patch).await?;
         }

@@ -22,12 +22,13 @@ use std::sync::Arc;
 
 use axum::Router;
 use futures_util::{StreamExt, stream};
+use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::{contracts::Compiled, notes::Notes, told::Told};
 use crate::{
     api::{AgentSession, Credential, SessionPod},
-    objects::{self, Key, Mirror, Objects, Selection, schemas::Schemas},
+    objects::{self, Index, Key, Mirror, Objects, Selection, schemas::Schemas},
     wire::spool::Spool,
 };
 
@@ -43,12 +44,18 @@ struct Shared {
     spool: Spool,
     notes: Notes,
     contracts: Mirror<Compiled>,
+    contracts_by_credential: Index<Compiled>,
     credentials: Mirror<Credential>,
     sessions: Mirror<AgentSession>,
+    sessions_by_contract: Index<AgentSession>,
+    /// The sessions that have ever been halted, by their Job's UID.
+    halted_by_job: Index<AgentSession>,
     skills: skills::Skills,
     actions: Mirror<actions::Known>,
     schemas: Schemas,
     told: Told,
+    /// For sidecars' reports of a generation, which come all at once after an edit.
+    reporting: Semaphore,
 }
 
 impl Controller {
@@ -56,8 +63,7 @@ impl Controller {
         let notes = Notes::new(spool.clone(), objects.leader().clone());
         let contracts = contracts::mirror(&objects, notes.clone());
         let credentials = objects.mirror(Selection::default(), Ok);
-        let sessions = objects.mirror(Selection::default(), Ok::<AgentSession, _>);
-        let sessions = sessions.grouped_by(|session| Some(&session.spec.contract));
+        let sessions = objects.mirror(Selection::default(), |session: AgentSession| Ok(session.unlabelled()));
         let schemas = Schemas::follow(&objects);
         let skills = skills::Skills::follow(&objects);
         let (actions, told) = (actions::mirror(&objects, notes.clone()), Told::default());
@@ -69,6 +75,10 @@ impl Controller {
             spool,
             notes,
             told,
+            reporting: Semaphore::new(feed::MOST_REPORTS),
+            contracts_by_credential: contracts.index(|compiled| compiled.spec.credentials().collect()),
+            sessions_by_contract: sessions.index(|session| vec![&session.spec.contract]),
+            halted_by_job: sessions.index(sessions::job_if_ever_halted),
             contracts,
             credentials,
             sessions,

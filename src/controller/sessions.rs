@@ -23,6 +23,11 @@ pub fn has_ended(session: &AgentSession) -> bool {
     session.status.as_ref().is_some_and(|status| status.ended_at.is_some())
 }
 
+pub fn job_if_ever_halted(session: &AgentSession) -> Vec<&str> {
+    let was_halted = session.spec.last_halt.is_some() || pending_halt(session).is_some();
+    Vec::from_iter(session.spec.pod.job_uid.as_deref().filter(|_| was_halted))
+}
+
 /// The contract that a session may enforce, or a condition's reason and message.
 pub fn usable<'a>(
     contract: Option<&'a Arc<Entry<Compiled>>>,
@@ -94,7 +99,7 @@ impl Shared {
     }
 
     pub(super) fn sessions_under(&self, contract: &Key) -> Vec<Key> {
-        self.sessions.in_group(contract).iter().map(|session| Key::of(&session.metadata)).collect()
+        self.sessions_by_contract.get(contract).iter().map(|session| Key::of(&session.metadata)).collect()
     }
 
     pub(super) fn contract_of(&self, session: &Key) -> Option<Key> {
@@ -103,10 +108,8 @@ impl Shared {
 
     /// A halt of one of the Job's pods that nobody has lifted, there or on a pod that inherited it.
     fn standing_halt(&self, namespace: &str, job: &str) -> Option<Halt> {
-        let sessions = self.sessions.starting_with(namespace, "");
-        let sessions = sessions.iter().flat_map(|entry| &entry.value);
-        let of_job = sessions.filter(|session| session.spec.pod.job_uid.as_deref() == Some(job));
-        let halts = of_job.flat_map(|session| {
+        let sessions = self.halted_by_job.get(&Key::new(namespace, job));
+        let halts = sessions.iter().flat_map(|entry| &entry.value).flat_map(|session| {
             let last = session.spec.last_halt.as_ref().map(|halt| (halt, session.spec.halted));
             last.into_iter().chain(pending_halt(session).map(|halt| (halt, true)))
         });

@@ -4,17 +4,17 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::SignedDuration;
 use serde_json::json;
+use tokio::time::{MissedTickBehavior, interval};
 
 use super::{
     Shared, approval,
-    credential_status::next_change,
     view::{basis, session_record},
 };
 use crate::{
     api::{Approval, ApprovalMode, ApprovalPhase, ApprovalRequest, Decision, Timeouts},
     audit::{Kind, Verdict},
     objects::{
-        self, Key,
+        self, Entry, Key,
         status::{self, Check},
     },
     telemetry::clock,
@@ -25,10 +25,25 @@ const KEPT_AFTER_EXPIRY: SignedDuration = SignedDuration::from_hours(1);
 
 pub(super) async fn reconcile(shared: Arc<Shared>) {
     let (view, mirror) = (&shared.view, &shared.approvals.mirror);
-    let mut changes = [mirror.changes(), view.sessions.changes(), view.contracts.changes(), view.credentials.changes()];
+    let by_session = mirror.index(|approval| vec![&approval.spec.request.session]);
+    let by_contract = mirror.index(|approval| vec![&approval.spec.request.contract]);
+    let [mut approvals, mut sessions, mut contracts, mut credentials] =
+        [mirror.changes(), view.sessions.changes(), view.contracts.changes(), view.credentials.changes()];
+    let mut round = interval(LOOK_AGAIN);
+    round.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         shared.objects.leader().until_leading().await;
-        let entries = mirror.all();
+        let touched = tokio::select! {
+            key = approvals.recv() => key.ok().map(|key| Vec::from_iter(mirror.get(&key))),
+            key = sessions.recv() => key.ok().map(|key| by_session.get(&key)),
+            key = contracts.recv() => key.ok().map(|key| by_contract.get(&key)),
+            key = credentials.recv() => key.ok().map(|key| resting_on(&shared, &key)),
+            _ = round.tick() => None,
+        };
+        if !shared.objects.leader().leads() {
+            continue;
+        }
+        let entries = touched.unwrap_or_else(|| mirror.all());
         for approval in entries.iter().filter_map(|entry| entry.value.as_ref().ok()) {
             if shared.is_fresh()
                 && let Err(error) = update(&shared, approval).await
@@ -36,8 +51,18 @@ pub(super) async fn reconcile(shared: Arc<Shared>) {
                 tracing::warn!("can't update Approval {}: {error:#}", Key::of(&approval.metadata));
             }
         }
-        next_change(&mut changes, (!entries.is_empty()).then_some(LOOK_AGAIN)).await;
     }
+}
+
+fn resting_on(shared: &Shared, credential: &Key) -> Vec<Arc<Entry<Arc<Approval>>>> {
+    let uses_it = |approval: &Arc<Approval>| {
+        let ApprovalRequest { contract, rule, .. } = &approval.spec.request;
+        let contract = shared.view.contract(&credential.namespace, contract);
+        contract.is_some_and(|it| it.rule(rule).is_some_and(|it| it.spec.credential.as_ref() == Some(&credential.name)))
+    };
+    let mut entries = shared.approvals.mirror.starting_with(&credential.namespace, "");
+    entries.retain(|entry| entry.value.as_ref().is_ok_and(uses_it));
+    entries
 }
 
 async fn update(shared: &Shared, approval: &Approval) -> objects::Result<()> {

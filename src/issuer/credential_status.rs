@@ -25,6 +25,7 @@ pub(super) async fn reconcile(shared: Arc<Shared>) {
         let mut edits = shared.view.credentials.changes();
         let leader = shared.objects.leader();
         let led = leader.leads();
+        shared.sources.known().iter().for_each(|key| forget_if_unused(&shared, key));
         let settled = settle(&shared, led, shared.view.credentials.all()).await;
         // A change to one Credential bears on no other.
         let mut bears_on_all = pin!(next_change(&mut changes, (!settled).then_some(RETRY)));
@@ -35,6 +36,7 @@ pub(super) async fn reconcile(shared: Arc<Shared>) {
                 edited = edits.recv() => edited,
             };
             let Ok(key) = edited else { break };
+            forget_if_unused(&shared, &key);
             if leader.leads() != led || !settle(&shared, led, Vec::from_iter(shared.view.credentials.get(&key))).await {
                 break;
             }
@@ -42,10 +44,15 @@ pub(super) async fn reconcile(shared: Arc<Shared>) {
     }
 }
 
+fn forget_if_unused(shared: &Shared, key: &Key) {
+    let entry = shared.view.credentials.get(key);
+    if !entry.is_some_and(|entry| entry.value.as_ref().is_ok_and(|it| !it.spec().is_revoked())) {
+        shared.sources.forget(key);
+    }
+}
+
 /// False if any must be tried again.
 async fn settle(shared: &Shared, leads: bool, entries: Vec<Arc<Entry<Arc<Grants>>>>) -> bool {
-    let is_in_use = |entry: Arc<Entry<Arc<Grants>>>| entry.value.as_ref().is_ok_and(|it| !it.spec().is_revoked());
-    shared.sources.retain(|key| shared.view.credentials.get(key).is_some_and(is_in_use));
     let mut settled = true;
     for entry in entries {
         settled &= write(shared, leads, &entry).await;

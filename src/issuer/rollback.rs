@@ -41,11 +41,11 @@ struct Run<'a> {
 
 pub(super) async fn reconcile(shared: Arc<Shared>) {
     let (mut changes, mut running) = ([shared.view.sessions.changes()], HashMap::<Key, JoinHandle<()>>::new());
+    let asking = shared.view.sessions.index(|session| Vec::from_iter(is_wanted(session).then_some("")));
     loop {
         shared.objects.leader().until_leading().await;
         running.retain(|_, task| !task.is_finished());
-        let sessions = shared.view.sessions.all().into_iter().filter_map(|entry| entry.value.clone().ok());
-        let wanted: Vec<_> = sessions.filter(|session| is_wanted(session)).collect();
+        let wanted: Vec<_> = asking.all().into_iter().filter_map(|entry| entry.value.clone().ok()).collect();
         for session in &wanted {
             if shared.is_fresh() && running.len() < MOST_AT_ONCE {
                 running

@@ -49,12 +49,18 @@ impl View {
         let all = Selection::default;
         Self {
             skills: super::skills::Skills::new(objects),
-            sessions: objects.mirror(all(), |session: AgentSession| Ok(Arc::new(session))),
-            contracts: objects.mirror(all(), |contract: SandboxContract| {
-                Contract::compile(contract.spec).map(Arc::new).map_err(|problems| problems.to_string())
+            sessions: objects.mirror(all(), |session: AgentSession| Ok(Arc::new(session.unlabelled()))),
+            contracts: objects.mirror_reusing(all(), |contract: SandboxContract, last: Option<&Arc<Contract>>| {
+                match last.filter(|last| *last.spec() == contract.spec) {
+                    Some(last) => Ok(last.clone()),
+                    None => Contract::compile(contract.spec).map(Arc::new).map_err(|problems| problems.to_string()),
+                }
             }),
-            credentials: objects.mirror(all(), |credential: Credential| {
-                Grants::compile(credential.spec).map(Arc::new).map_err(|problems| problems.to_string())
+            credentials: objects.mirror_reusing(all(), |credential: Credential, last: Option<&Arc<Grants>>| match last
+                .filter(|last| *last.spec() == credential.spec)
+            {
+                Some(last) => Ok(last.clone()),
+                None => Grants::compile(credential.spec).map(Arc::new).map_err(|problems| problems.to_string()),
             }),
         }
     }

@@ -46,7 +46,7 @@ async fn next(shared: &Shared, sidecar: &Sidecar, sent: Option<Versions>) -> Opt
 /// Subscribes to each object before reading it, so that no change is missed.
 fn current(shared: &Shared, sidecar: &Sidecar) -> (Versions, Vec<Receiver<()>>) {
     let (view, namespace) = (&shared.view, sidecar.session.namespace.as_str());
-    let mut changes = vec![view.contracts.subscribe(&Key::new(namespace, &sidecar.contract))];
+    let mut changes = vec![view.contracts.subscribe_to_spec(&Key::new(namespace, &sidecar.contract))];
     let contract = view.contract(namespace, &sidecar.contract);
     let actions = contract.iter().flat_map(|contract| &contract.spec().actions);
     changes.extend(actions.map(|name| view.skills.actions.subscribe(&Key::new(namespace, name))));
@@ -54,7 +54,7 @@ fn current(shared: &Shared, sidecar: &Sidecar) -> (Versions, Vec<Receiver<()>>) 
     let names: BTreeSet<&String> = rules.filter_map(|rule| rule.spec.credential.as_ref()).collect();
     let mut versions = Versions::new();
     for name in names {
-        changes.push(view.credentials.subscribe(&Key::new(namespace, name)));
+        changes.push(view.credentials.subscribe_to_spec(&Key::new(namespace, name)));
         let version = match view.credential(namespace, name) {
             Ok(held) if held.grants.spec().is_revoked() => Version::Revoked,
             Ok(held) => {

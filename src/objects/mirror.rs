@@ -18,14 +18,26 @@ use crate::sync::lock;
 
 /// One object. One that doesn't parse or convert is kept with the reason, so that it grants nothing and is reported.
 pub struct Entry<T> {
+    /// Without its labels, which would take more room than all the rest.
     pub metadata: ObjectMeta,
     pub conditions: Vec<Condition>,
     pub value: Result<T, String>,
 }
 
+/// Turns an object into what is kept of it, given what was kept of it before.
+pub trait Convert<K, T>: Fn(K, Option<&T>) -> Result<T, String> {}
+
+impl<K, T, F: Fn(K, Option<&T>) -> Result<T, String>> Convert<K, T> for F {}
+
 pub struct Mirror<T> {
     shared: Arc<Shared<T>>,
     _follower: Arc<AbortOnDropHandle<()>>,
+}
+
+/// A mirror's objects in named groups, so that finding a few takes no pass over all.
+pub struct Index<T> {
+    mirror: Mirror<T>,
+    number: usize,
 }
 
 struct Shared<T> {
@@ -36,10 +48,18 @@ struct Shared<T> {
 
 struct State<T> {
     entries: BTreeMap<Key, Arc<Entry<T>>>,
-    subscribers: HashMap<Key, watch::Sender<()>>,
-    group_of: fn(&T) -> Option<&str>,
+    subscribers: Subscribers,
+    spec_subscribers: Subscribers,
+    indexes: Vec<Groups<T>>,
+}
+
+#[derive(Default)]
+struct Subscribers(HashMap<Key, watch::Sender<()>>);
+
+struct Groups<T> {
+    groups_of: fn(&T) -> Vec<&str>,
     /// By the group's key, then by name.
-    grouped: BTreeMap<(Key, String), Arc<Entry<T>>>,
+    members: BTreeMap<(Key, String), Arc<Entry<T>>>,
 }
 
 impl<T> Clone for Mirror<T> {
@@ -51,14 +71,14 @@ impl<T> Clone for Mirror<T> {
 impl<T: Send + Sync + 'static> Mirror<T> {
     pub(super) fn follow<K: Kind>(
         mut changes: BoxStream<'static, Change>,
-        convert: impl Fn(K) -> Result<T, String> + Send + 'static,
+        convert: impl Convert<K, T> + Send + 'static,
     ) -> Self {
         let shared = Arc::new(Shared {
             state: Mutex::new(State {
                 entries: BTreeMap::new(),
-                subscribers: HashMap::new(),
-                group_of: |_| None,
-                grouped: BTreeMap::new(),
+                subscribers: Subscribers::default(),
+                spec_subscribers: Subscribers::default(),
+                indexes: Vec::new(),
             }),
             changes: broadcast::Sender::new(1024),
             fresh: watch::Sender::new(false),
@@ -80,21 +100,12 @@ impl<T: Send + Sync + 'static> Mirror<T> {
         Self { shared, _follower: Arc::new(AbortOnDropHandle::new(follower)) }
     }
 
-    /// Indexes the objects by a name in each, for [`Self::in_group`].
-    pub fn grouped_by(self, group_of: fn(&T) -> Option<&str>) -> Self {
-        let mut state = self.shared.state();
-        state.group_of = group_of;
-        let entries = state.entries.iter();
-        state.grouped = entries.filter_map(|(key, entry)| Some((state.place(key, entry)?, entry.clone()))).collect();
-        drop(state);
-        self
-    }
-
-    /// The objects of `group`'s namespace that have its name as their group.
-    pub fn in_group(&self, group: &Key) -> Vec<Arc<Entry<T>>> {
-        let state = self.shared.state();
-        let from = state.grouped.range((group.clone(), String::new())..);
-        from.take_while(|((key, _), _)| key == group).map(|(_, entry)| entry.clone()).collect()
+    /// `groups_of` names the groups that an object is in. The index lasts as long as the mirror.
+    pub fn index(&self, groups_of: fn(&T) -> Vec<&str>) -> Index<T> {
+        let (mut state, mut groups) = (self.shared.state(), Groups { groups_of, members: BTreeMap::new() });
+        state.entries.iter().for_each(|(key, entry)| groups.replace(key, None, Some(entry)));
+        state.indexes.push(groups);
+        Index { mirror: self.clone(), number: state.indexes.len() - 1 }
     }
 
     pub fn get(&self, key: &Key) -> Option<Arc<Entry<T>>> {
@@ -115,11 +126,12 @@ impl<T: Send + Sync + 'static> Mirror<T> {
 
     /// Wakes when that one object appears, changes or goes. Subscribe first, then read.
     pub fn subscribe(&self, key: &Key) -> watch::Receiver<()> {
-        let subscribers = &mut self.shared.state().subscribers;
-        if subscribers.len() == subscribers.capacity() {
-            subscribers.retain(|_, sender| !sender.is_closed());
-        }
-        subscribers.entry(key.clone()).or_insert_with(|| watch::Sender::new(())).subscribe()
+        self.shared.state().subscribers.add(key)
+    }
+
+    /// As [`Self::subscribe`], but not for a change of status alone.
+    pub fn subscribe_to_spec(&self, key: &Key) -> watch::Receiver<()> {
+        self.shared.state().spec_subscribers.add(key)
     }
 
     /// The key of every object that changes. A receiver that lags must look at [`Self::all`] again.
@@ -138,12 +150,26 @@ impl<T: Send + Sync + 'static> Mirror<T> {
     }
 }
 
+impl<T> Index<T> {
+    /// The objects of `group`'s namespace that are in the group of its name.
+    pub fn get(&self, group: &Key) -> Vec<Arc<Entry<T>>> {
+        let state = self.mirror.shared.state();
+        let from = state.indexes[self.number].members.range((group.clone(), String::new())..);
+        from.take_while(|((key, _), _)| key == group).map(|(_, entry)| entry.clone()).collect()
+    }
+
+    /// The members of every group.
+    pub fn all(&self) -> Vec<Arc<Entry<T>>> {
+        self.mirror.shared.state().indexes[self.number].members.values().cloned().collect()
+    }
+}
+
 impl<T> Shared<T> {
     fn state(&self) -> MutexGuard<'_, State<T>> {
         lock(&self.state)
     }
 
-    fn apply<K: Kind>(&self, change: Change, sent_ahead: &mut HashSet<Key>, convert: &impl Fn(K) -> Result<T, String>) {
+    fn apply<K: Kind>(&self, change: Change, sent_ahead: &mut HashSet<Key>, convert: &impl Convert<K, T>) {
         match change {
             Change::Listing(object) => drop(sent_ahead.insert(self.store(object, convert))),
             Change::Listed(objects) => {
@@ -159,13 +185,14 @@ impl<T> Shared<T> {
         }
     }
 
-    fn store<K: Kind>(&self, object: Value, convert: &impl Fn(K) -> Result<T, String>) -> Key {
-        let metadata = ObjectMeta::deserialize(&object["metadata"]).unwrap_or_default();
+    fn store<K: Kind>(&self, object: Value, convert: &impl Convert<K, T>) -> Key {
+        let metadata = ObjectMeta { labels: None, ..ObjectMeta::deserialize(&object["metadata"]).unwrap_or_default() };
         let key = Key::of(&metadata);
         let known = self.state().entries.get(&key).cloned();
-        if known.is_none_or(|known| known.metadata != metadata) {
+        if known.as_ref().is_none_or(|known| known.metadata != metadata) {
             let conditions = Vec::deserialize(&object["status"]["conditions"]).unwrap_or_default();
-            let value = serde_path_to_error::deserialize(object).map_err(|error| error.to_string()).and_then(convert);
+            let value = serde_path_to_error::deserialize(object).map_err(|error| error.to_string());
+            let value = value.and_then(|object| convert(object, known.as_ref().and_then(|it| it.value.as_ref().ok())));
             self.set(key.clone(), Some(Entry { metadata, conditions, value }));
         }
         key
@@ -173,26 +200,55 @@ impl<T> Shared<T> {
 
     fn set(&self, key: Key, entry: Option<Entry<T>>) {
         let mut state = self.state();
-        if let Some(place) = state.entries.remove(&key).and_then(|old| state.place(&key, &old)) {
-            state.grouped.remove(&place);
-        }
-        if let Some(entry) = entry.map(Arc::new) {
-            let place = state.place(&key, &entry);
-            state.grouped.extend(place.map(|place| (place, entry.clone())));
-            state.entries.insert(key.clone(), entry);
-        }
-        if let Some(subscriber) = state.subscribers.get(&key) {
-            subscriber.send_replace(());
+        let new = entry.map(Arc::new);
+        let old = match new.clone() {
+            Some(new) => state.entries.insert(key.clone(), new),
+            None => state.entries.remove(&key),
+        };
+        state.indexes.iter_mut().for_each(|groups| groups.replace(&key, old.as_ref(), new.as_ref()));
+        state.subscribers.wake(&key);
+        if old.as_deref().map(Entry::edition) != new.as_deref().map(Entry::edition) {
+            state.spec_subscribers.wake(&key);
         }
         // Nobody may be listening.
         let _ = self.changes.send(key);
     }
 }
 
-impl<T> State<T> {
-    fn place(&self, key: &Key, entry: &Entry<T>) -> Option<(Key, String)> {
-        let group = (self.group_of)(entry.value.as_ref().ok()?)?;
-        Some((Key::new(&key.namespace, group), key.name.clone()))
+impl<T> Entry<T> {
+    fn edition(&self) -> (&Option<String>, Option<i64>, bool) {
+        (&self.metadata.uid, self.metadata.generation, self.value.is_ok())
+    }
+}
+
+impl Subscribers {
+    fn add(&mut self, key: &Key) -> watch::Receiver<()> {
+        if self.0.len() == self.0.capacity() {
+            self.0.retain(|_, sender| !sender.is_closed());
+        }
+        self.0.entry(key.clone()).or_insert_with(|| watch::Sender::new(())).subscribe()
+    }
+
+    fn wake(&self, key: &Key) {
+        if let Some(sender) = self.0.get(key) {
+            sender.send_replace(());
+        }
+    }
+}
+
+impl<T> Groups<T> {
+    fn replace(&mut self, key: &Key, old: Option<&Arc<Entry<T>>>, new: Option<&Arc<Entry<T>>>) {
+        let groups_of = self.groups_of;
+        let places = |entry: &Entry<T>| -> Vec<_> {
+            let groups = entry.value.iter().flat_map(groups_of);
+            groups.map(|group| (Key::new(&key.namespace, group), key.name.clone())).collect()
+        };
+        for place in old.into_iter().flat_map(|old| places(old)) {
+            self.members.remove(&place);
+        }
+        if let Some(new) = new {
+            self.members.extend(places(new).into_iter().map(|place| (place, new.clone())));
+        }
     }
 }
 
@@ -211,11 +267,11 @@ mod tests {
     }
 
     /// Pods, grouped by their node.
-    async fn after(changes: Vec<Change>) -> Mirror<Pod> {
-        let mirror = Mirror::follow(stream::iter(changes).boxed(), Ok::<Pod, _>);
-        let mirror = mirror.grouped_by(|pod| pod.spec.as_ref()?.node_name.as_deref());
+    async fn after(changes: Vec<Change>) -> (Mirror<Pod>, Index<Pod>) {
+        let mirror = Mirror::follow(stream::iter(changes).boxed(), |pod: Pod, _: Option<&Pod>| Ok(pod));
+        let by_node = mirror.index(|pod| pod.spec.iter().filter_map(|spec| spec.node_name.as_deref()).collect());
         tokio::time::sleep(Duration::from_secs(1)).await;
-        mirror
+        (mirror, by_node)
     }
 
     fn names(entries: Vec<Arc<Entry<Pod>>>) -> Vec<String> {
@@ -225,20 +281,50 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_list_counts_only_once_it_is_whole() {
         let broken = || vec![Change::Listed(vec![pod("a", "x")]), Change::Lost, Change::Listing(pod("b", "x"))];
-        assert!(!after(broken()).await.is_fresh());
+        assert!(!after(broken()).await.0.is_fresh());
 
         let again = [Change::Lost, Change::Listing(pod("c", "x")), Change::Listed(vec![pod("d", "x")])];
-        let mirror = after(broken().into_iter().chain(again).collect()).await;
+        let (mirror, _) = after(broken().into_iter().chain(again).collect()).await;
         assert!(mirror.is_fresh());
         assert_eq!(names(mirror.all()), ["c", "d"]);
     }
 
     #[tokio::test(start_paused = true)]
+    async fn a_change_of_status_alone_wakes_no_subscriber_to_the_spec() {
+        let (sender, mut receiver) = tokio::sync::mpsc::unbounded_channel();
+        let changes = stream::poll_fn(move |context| receiver.poll_recv(context)).boxed();
+        let mirror = Mirror::follow(changes, |_: Pod, before: Option<&u8>| Ok(before.map_or(1, |count| count + 1)));
+        let key = Key::new("n", "a");
+        let mut both = [mirror.subscribe(&key), mirror.subscribe_to_spec(&key)];
+        let mut wakes = async |change| {
+            sender.send(change).unwrap();
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            both.each_mut().map(|subscriber| subscriber.borrow_and_update().has_changed())
+        };
+        let at = |uid: &str, generation: i64, version: &str| {
+            let mut pod = pod("a", version);
+            json_patch::merge(&mut pod["metadata"], &json!({"uid": uid, "generation": generation}));
+            Change::Applied(pod)
+        };
+        assert_eq!(wakes(at("old", 1, "1")).await, [true, true]);
+        assert_eq!(wakes(at("old", 1, "2")).await, [true, false]);
+        assert_eq!(wakes(at("old", 2, "3")).await, [true, true]);
+        assert_eq!(wakes(at("new", 2, "4")).await, [true, true]);
+        assert_eq!(mirror.get(&key).unwrap().value, Ok(4));
+        assert_eq!(wakes(Change::Deleted(key.clone())).await, [true, true]);
+    }
+
+    #[tokio::test(start_paused = true)]
     async fn a_group_follows_its_members() {
         let listed = Change::Listed(vec![pod("a", "x"), pod("b", "x"), pod("c", "x"), pod("d", "xx")]);
-        let mirror = after(vec![listed, Change::Applied(pod("b", "xx")), Change::Deleted(Key::new("n", "c"))]).await;
-        assert_eq!(names(mirror.in_group(&Key::new("n", "x"))), ["a"]);
-        assert_eq!(names(mirror.in_group(&Key::new("n", "xx"))), ["b", "d"]);
-        assert!(mirror.in_group(&Key::new("other", "x")).is_empty());
+        let changes = vec![listed, Change::Applied(pod("b", "xx")), Change::Deleted(Key::new("n", "c"))];
+        let (mirror, by_node) = after(changes).await;
+        assert_eq!(names(by_node.get(&Key::new("n", "x"))), ["a"]);
+        assert_eq!(names(by_node.get(&Key::new("n", "xx"))), ["b", "d"]);
+        assert!(by_node.get(&Key::new("other", "x")).is_empty());
+
+        let late = mirror.index(|pod| if pod.metadata.name.as_deref() == Some("b") { vec!["1", "2"] } else { vec![] });
+        assert_eq!(names(late.get(&Key::new("n", "2"))), ["b"]);
+        assert_eq!(names(late.all()), ["b", "b"]);
     }
 }

@@ -18,7 +18,7 @@ use serde_json::Value;
 
 pub use cluster::Cluster;
 pub use leader::{Candidacy, Leader};
-pub use mirror::{Entry, Mirror};
+pub use mirror::{Entry, Index, Mirror};
 pub use pods::AgentPod;
 
 /// A namespaced kind of object.
@@ -141,6 +141,15 @@ impl Objects {
         &self,
         selection: Selection,
         convert: impl Fn(K) -> std::result::Result<T, String> + Send + 'static,
+    ) -> Mirror<T> {
+        self.mirror_reusing(selection, move |object, _| convert(object))
+    }
+
+    /// For a costly conversion, which is also given its last result for the object. Most changes are of status alone.
+    pub fn mirror_reusing<K: Kind, T: Send + Sync + 'static>(
+        &self,
+        selection: Selection,
+        convert: impl Fn(K, Option<&T>) -> std::result::Result<T, String> + Send + 'static,
     ) -> Mirror<T> {
         Mirror::follow(self.0.watch(resource::<K>(), selection), convert)
     }

@@ -52,7 +52,9 @@ impl InCluster {
         let Config { kube, pods, certificate, sidecar, retention, makes_certificates, makes_auditor_key } = config;
         let objects = controller.shared.objects.clone();
         let namespaces = Selection { namespace: None, label: Some(POD_SECURITY_LABEL) };
-        let namespaces = objects.mirror(namespaces, |_: Namespace| Ok(()));
+        let namespaces = objects.mirror(namespaces, |namespace: Namespace| {
+            Ok(namespace.metadata.labels.and_then(|mut labels| labels.remove(POD_SECURITY_LABEL)))
+        });
         let secrets = kube::Api::namespaced(kube.clone(), &sidecar.home);
         let (sidecar, mut settings) = watch::channel(sidecar);
 
@@ -62,7 +64,7 @@ impl InCluster {
         let keeper =
             certificates::Keeper { objects, kube: kube.clone(), certificate, sidecar, former, makes_certificates };
         tasks.spawn(keeper.run());
-        tasks.spawn(pods::Pods { controller: controller.clone(), pods, retention }.run());
+        tasks.spawn(pods::Pods::new(controller.clone(), pods, retention).run());
         settings.wait_for(|sidecar| !sidecar.ca.is_empty()).await?;
         Ok(Self {
             webhook: Arc::new(webhook::Webhook { controller, kube, namespaces, settings, former_ca }),

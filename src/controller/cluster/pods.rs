@@ -9,16 +9,25 @@ use kube::api::ObjectMeta;
 use crate::{
     api::{AgentSession, pod::READER_ACCOUNT, session_name},
     controller::{Controller, queue, sessions::has_ended},
-    objects::{self, AgentPod, Error, Key, Mirror},
+    objects::{self, AgentPod, Error, Index, Key, Mirror},
 };
 
 pub struct Pods {
-    pub controller: Controller,
-    pub pods: Mirror<AgentPod>,
-    pub retention: Duration,
+    controller: Controller,
+    pods: Mirror<AgentPod>,
+    /// The pods that finished with a halt unreported, by their Job's UID.
+    halted_by_job: Index<AgentPod>,
+    retention: Duration,
 }
 
 impl Pods {
+    pub fn new(controller: Controller, pods: Mirror<AgentPod>, retention: Duration) -> Self {
+        let halted_by_job = pods.index(|pod| {
+            Vec::from_iter(pod.identity.job_uid.as_deref().filter(|_| pod.finished && pod.unreported_halt.is_some()))
+        });
+        Self { controller, pods, halted_by_job, retention }
+    }
+
     pub async fn run(self) {
         self.controller.until_ready().await;
         self.pods.until_fresh().await;
@@ -94,11 +103,8 @@ impl Pods {
 
     /// A finished pod of this Job whose halt the mirror of sessions may not show yet. It does once it shows the end.
     fn owing_a_halt(&self, namespace: &str, job: &str) -> Option<String> {
-        let entries = self.pods.starting_with(namespace, "");
-        let halted =
-            entries.iter().flat_map(|entry| &entry.value).filter(|pod| pod.finished && pod.unreported_halt.is_some());
-        let mut of_job = halted.map(|pod| &pod.identity).filter(|pod| pod.job_uid.as_deref() == Some(job));
-        let owing = of_job.find(|pod| {
+        let halted = self.halted_by_job.get(&Key::new(namespace, job));
+        let owing = halted.iter().flat_map(|entry| &entry.value).map(|pod| &pod.identity).find(|pod| {
             let session = self.controller.shared.sessions.get(&Key::new(namespace, session_name(&pod.name, &pod.uid)));
             session.is_some_and(|entry| entry.value.as_ref().is_ok_and(|session| !has_ended(session)))
         });

@@ -44,7 +44,7 @@ pub struct Webhook {
     pub controller: Controller,
     pub kube: kube::Client,
     /// Those that enforce a Pod Security level.
-    pub namespaces: Mirror<()>,
+    pub namespaces: Mirror<Option<String>>,
     pub settings: watch::Receiver<Sidecar>,
     pub former_ca: watch::Receiver<FormerCa>,
 }
@@ -167,7 +167,7 @@ impl Webhook {
     /// Only a warning, because an exemption that no API shows may let the pod in.
     fn warn_of_pod_security(&self, namespace: &str, findings: &mut Findings) {
         let entry = self.namespaces.get(&Key::new("", namespace));
-        let level = entry.as_ref().and_then(|entry| entry.metadata.labels.as_ref()?.get(POD_SECURITY_LABEL));
+        let level = entry.as_ref().and_then(|entry| entry.value.as_ref().ok()?.as_ref());
         if let Some(level) = level.filter(|level| *level != "privileged" && !self.settings.borrow().cni) {
             let fix = format!("install Postern with cni.enabled=true, or label it {POD_SECURITY_LABEL}=privileged");
             let why =

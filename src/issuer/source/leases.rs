@@ -24,12 +24,14 @@ impl Leases {
         leases.truncate(MOST_LEASES);
     }
 
-    /// Revokes those of every other Credential.
-    pub fn retain(&self, is_in_use: impl Fn(&Key) -> bool) {
-        for (credential, leases) in lock(&self.0).extract_if(|key, _| !is_in_use(key)) {
-            for (revocation, _) in leases.into_iter().filter(|(_, ends)| Instant::now() < *ends) {
-                tokio::spawn(revoke(credential.clone(), revocation));
-            }
+    pub fn credentials(&self) -> Vec<Key> {
+        lock(&self.0).keys().cloned().collect()
+    }
+
+    pub fn revoke(&self, credential: &Key) {
+        let leases = lock(&self.0).remove(credential).unwrap_or_default();
+        for (revocation, _) in leases.into_iter().filter(|(_, ends)| Instant::now() < *ends) {
+            tokio::spawn(revoke(credential.clone(), revocation));
         }
     }
 }

@@ -150,11 +150,19 @@ impl Sources {
         lock(&self.news).contains_key(credential)
     }
 
-    /// Drops what is kept for every other Credential, and revokes its leases.
-    pub fn retain(&self, is_in_use: impl Fn(&Key) -> bool) {
-        lock(&self.renewals).retain(|key, _| is_in_use(key));
-        lock(&self.news).retain(|key, _| is_in_use(key));
-        self.leases.retain(is_in_use);
+    /// The Credentials for which anything is kept.
+    pub fn known(&self) -> Vec<Key> {
+        let mut known = self.leases.credentials();
+        known.extend(lock(&self.renewals).keys().cloned());
+        known.extend(lock(&self.news).keys().cloned());
+        known
+    }
+
+    /// Drops what is kept for the Credential, and revokes its leases.
+    pub fn forget(&self, credential: &Key) {
+        lock(&self.renewals).remove(credential);
+        lock(&self.news).remove(credential);
+        self.leases.revoke(credential);
     }
 
     /// The values that the source reads from Secrets.
