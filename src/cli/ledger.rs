@@ -41,7 +41,7 @@ pub fn run(
     Args { signing_key, auditor_key, retain_for, retain_bytes, session_bytes_per_day, server }: Args,
 ) -> Outcome {
     server::run(async {
-        let server = server.start(Role::Ledger).await?;
+        let mut server = server.start(Role::Ledger).await?;
         // Not a flag, since it holds a password.
         let database = match std::env::var("POSTERN_DATABASE_URL") {
             Ok(url) => Location::Postgres(url.trim().into()),
@@ -57,7 +57,10 @@ pub fn run(
         })
         .await?;
         let router = ledger.router_with_blackboard(&server.objects);
-        server.serve(router, || Ok(())).await?;
+        let [asked, probed] = [ledger.clone(), ledger.clone()];
+        server.takes_connections = Box::new(move || asked.reaches_database());
+        let ready = move || probed.reaches_database().then_some(()).ok_or("it can't reach PostgreSQL".into());
+        server.serve(router, ready).await?;
         ledger.close().await;
         Ok(())
     })

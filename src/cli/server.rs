@@ -60,6 +60,8 @@ pub struct Server {
     pub certificate: Arc<Certificate>,
     /// Routes that need no token.
     pub open_routes: Router,
+    /// While it is false, a caller that dials is sent on to another replica, even before the Service would.
+    pub takes_connections: Box<dyn Fn() -> bool + Send + Sync>,
     role: Role,
     identities: Arc<Identities>,
     spool: Option<Spool>,
@@ -106,6 +108,7 @@ impl ServerArgs {
             pods,
             certificate,
             open_routes,
+            takes_connections: Box::new(|| true),
             role,
             identities,
             spool: None,
@@ -170,7 +173,7 @@ impl Server {
                 candidacy.resign().await;
             }
         };
-        wire::server::serve(listener, self.certificate, router, stop).await?;
+        wire::server::serve(listener, self.certificate, router, self.takes_connections, stop).await?;
         if let Some(spool) = self.spool {
             drain_in_pod(&spool).await;
         }

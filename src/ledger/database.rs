@@ -16,7 +16,7 @@ use super::lock_folder;
 pub type Transaction = sqlx::Transaction<'static, Any>;
 
 /// Applied in order, each once. A released one is never edited.
-const MIGRATIONS: [Migration; 4] = [
+const MIGRATIONS: [Migration; 5] = [
     Migration {
         shared: include_str!("migrations/1.sql"),
         // Ciphertext does not compress, and trying is slow.
@@ -28,6 +28,7 @@ const MIGRATIONS: [Migration; 4] = [
     },
     Migration { shared: include_str!("migrations/3.sql"), postgres: "" },
     Migration { shared: include_str!("migrations/4.sql"), postgres: "" },
+    Migration { shared: include_str!("migrations/5.sql"), postgres: "" },
 ];
 
 const SQLITE: Dialect = Dialect {
@@ -56,6 +57,8 @@ pub enum Location {
 pub struct Database {
     /// Apart from the writers, so that no query holds up a record.
     pub readers: AnyPool,
+    /// `None` on SQLite, which can't be lost.
+    pub server: Option<AnyConnectOptions>,
     writers: AnyPool,
     dialect: &'static Dialect,
 }
@@ -98,7 +101,8 @@ impl Database {
         };
         let options = url.parse::<AnyConnectOptions>()?.disable_statement_logging();
         let writers = pool(dialect.writers).connect_with(options.clone()).await?;
-        let database = Self { readers: pool(READERS).connect_lazy_with(options), writers, dialect };
+        let server = postgres.then(|| options.clone());
+        let database = Self { readers: pool(READERS).connect_lazy_with(options), server, writers, dialect };
         database.migrate(postgres).await?;
         Ok(database)
     }

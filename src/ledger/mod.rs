@@ -3,6 +3,7 @@
 mod append;
 mod blackboard;
 mod chain;
+mod contact;
 mod database;
 mod group;
 mod heads;
@@ -30,7 +31,7 @@ use std::{
 use anyhow::Context;
 use arc_swap::ArcSwap;
 use axum::Router;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::{Notify, Semaphore, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::{database::Database, group::Waiting, keys::Keys, links::Links, quota::Quota};
@@ -105,6 +106,7 @@ impl Ledger {
             receiving: Semaphore::new(MOST_BATCHES),
             quota: config.session_quota.map(Quota::new),
             database,
+            in_contact: watch::Sender::new(true),
             keys,
             config,
             sending: Mutex::default(),
@@ -120,6 +122,11 @@ impl Ledger {
     /// Its handlers expect a [`Caller`](crate::wire::Caller) in each request's extensions.
     pub fn router(&self) -> Router {
         routes::router(self.clone())
+    }
+
+    /// False within seconds of losing PostgreSQL, and until it answers again.
+    pub fn reaches_database(&self) -> bool {
+        *self.log.in_contact.borrow()
     }
 
     /// Every namespace that has a chain, or a head in a folder.
@@ -141,6 +148,7 @@ impl Ledger {
 struct Log {
     config: Config,
     database: Database,
+    in_contact: watch::Sender<bool>,
     keys: ArcSwap<Keys>,
     /// The sessions that have a batch in flight.
     sending: Mutex<HashSet<String>>,

@@ -19,6 +19,8 @@ use crate::{
 
 /// A spool that is away for longer than this may deliver its last batch twice.
 const STREAM_MEMORY: Duration = Duration::from_secs(90 * 24 * 3600);
+/// Of a change to an artifact. Longer than a sidecar's token lasts, so that a stray copy is known or else refused.
+const CHANGE_MEMORY: Duration = Duration::from_secs(2 * 3600);
 /// One transaction removes no more than this, so that writers wait little.
 const MOST_BATCHES: i64 = 1024;
 const MOST_BYTES: i64 = 16 << 20;
@@ -73,6 +75,7 @@ impl Log {
         let now = clock::micros();
         let before = |age: Duration| now.saturating_sub(age.as_micros().try_into().unwrap_or(i64::MAX));
         self.delete("DELETE FROM plans WHERE stage = 'open' AND expires < $1", now).await?;
+        self.delete("DELETE FROM artifact_changes WHERE time < $1", before(CHANGE_MEMORY)).await?;
         self.delete("DELETE FROM streams WHERE used < $1", before(STREAM_MEMORY)).await?;
         self.delete("DELETE FROM budgets WHERE name LIKE '% of session %' AND time < $1", before(STREAM_MEMORY))
             .await?;

@@ -14,7 +14,7 @@ const ROUND: Duration = Duration::from_secs(60);
 
 impl Log {
     pub(super) async fn keep_up(self: Arc<Self>) {
-        tokio::join!(self.keep_publishing(), self.keep_tidy());
+        tokio::join!(self.keep_publishing(), self.keep_tidy(), self.keep_in_contact());
     }
 
     /// Reads the key files again. Those in use stay if the files are bad.

@@ -14,6 +14,8 @@ use crate::{
 pub const WRITE: &str = "/v1/blackboard/write";
 /// For a sidecar. POST an [`ArtifactPath`]; the answer is `null`.
 pub const REMOVE: &str = "/v1/blackboard/remove";
+/// A header of both. A request that repeats a session's recent id changes nothing, and gets the first one's answer.
+pub const CHANGE_ID: &str = "postern-change";
 /// For a sidecar. POST an [`ArtifactPath`]; the answer is an [`Artifact`].
 pub const READ: &str = "/v1/blackboard/read";
 /// For a sidecar. POST a [`Listing`]; the answer is a [`Page`] of [`Listed`].

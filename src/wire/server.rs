@@ -5,11 +5,12 @@ use std::{path::PathBuf, pin::pin, sync::Arc, time::Duration};
 use anyhow::Context;
 use arc_swap::ArcSwapOption;
 use axum::{Router, middleware, response::Response};
-use futures_util::TryFutureExt;
+use futures_util::{FutureExt, TryFutureExt};
 use http::{HeaderValue, StatusCode};
+use hyper::server::conn::{http1, http2};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
-    server::{conn::auto, graceful::GracefulShutdown},
+    server::graceful::GracefulShutdown,
     service::TowerToHyperService,
 };
 use rustls::{
@@ -25,7 +26,7 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use super::HEARTBEAT;
+use super::{HEARTBEAT, pages::sparingly};
 use crate::upstream::server_tls;
 
 /// The names of a Secret's keys, and so of its mounted files.
@@ -98,15 +99,19 @@ pub async fn serve(
     listener: TcpListener,
     certificate: Arc<Certificate>,
     router: Router,
+    takes_connections: impl Fn() -> bool,
     stop: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
     let mut tls = server_tls().with_cert_resolver(certificate);
     tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     let tls = TlsAcceptor::from(Arc::new(tls));
-    let mut http = auto::Builder::new(TokioExecutor::new());
+    let (mut http1, mut http2) = (http1::Builder::new(), http2::Builder::new(TokioExecutor::new()));
     // Longer than the API server keeps an idle connection, so that it is never the one surprised.
-    http.http1().timer(TokioTimer::new()).header_read_timeout(Duration::from_secs(120));
-    http.http2().timer(TokioTimer::new()).keep_alive_interval(3 * HEARTBEAT).max_concurrent_streams(MOST_STREAMS);
+    http1.timer(TokioTimer::new()).header_read_timeout(Duration::from_secs(120));
+    http2.timer(TokioTimer::new()).keep_alive_interval(3 * HEARTBEAT).max_concurrent_streams(MOST_STREAMS);
+    // Each remembered header would pin the 4 KiB buffer that it was decoded into, on every connection.
+    http2.header_table_size(0).auto_date_header(false);
+    let http = Arc::new((http1, http2));
 
     let (room, connections) = (Arc::new(Semaphore::new(MOST_CONNECTIONS)), GracefulShutdown::new());
     let (mut listener, mut stop) = (listener, pin!(stop));
@@ -115,14 +120,23 @@ pub async fn serve(
             accepted = axum::serve::Listener::accept(&mut listener) => accepted,
             () = &mut stop => break,
         };
-        let Ok(place) = room.clone().try_acquire_owned() else { continue };
+        let Some(place) = room.clone().try_acquire_owned().ok().filter(|_| takes_connections()) else { continue };
         let (tls, http, watcher) = (tls.clone(), http.clone(), connections.watcher());
         let service = TowerToHyperService::new(router.clone());
+        // Each stage is boxed, so that a connection holds only the one that it is in.
         let converse = async move {
             let _place = place;
             stream.set_nodelay(true)?;
-            let stream = timeout(HANDSHAKE, tls.accept(stream)).await??;
-            watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await
+            let conversation = {
+                let stream = Box::new(Box::pin(timeout(HANDSHAKE, tls.accept(stream))).await??);
+                match stream.get_ref().1.alpn_protocol() {
+                    Some(b"h2") => {
+                        watcher.watch(sparingly(|| http.1.serve_connection(TokioIo::new(stream), service))).boxed()
+                    }
+                    _ => watcher.watch(http.0.serve_connection(TokioIo::new(stream), service)).boxed(),
+                }
+            };
+            anyhow::Ok(conversation.await?)
         };
         // An async block around it would hold the whole future twice.
         tokio::spawn(converse.inspect_err(move |error| tracing::debug!("the connection from {peer} ended: {error}")));

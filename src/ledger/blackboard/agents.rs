@@ -13,9 +13,12 @@ use http::request::Parts;
 use serde_json::Value;
 use tokio::{sync::SemaphorePermit, time::timeout};
 
-use super::{Blackboard, PATIENCE, store::Viewer};
+use super::{
+    Blackboard, PATIENCE,
+    store::{Change, Viewer},
+};
 use crate::{
-    api::{Code, Refusal, SandboxContractSpec},
+    api::{Code, Refusal, SandboxContractSpec, digest_of_bytes},
     ledger::routes::{Answer, answer, denied, failed, to_the_end},
     objects::Key,
     schema::{Catalog, LARGEST_ARTIFACT, Rejection, Violation, declared_schema, parse_artifact, printable, too_large},
@@ -31,6 +34,8 @@ type Board = State<Arc<Blackboard>>;
 struct Agent {
     sidecar: Sidecar,
     contract: Arc<SandboxContractSpec>,
+    /// A digest of the request's [`blackboard::CHANGE_ID`], which bounds it.
+    change_id: Option<String>,
 }
 
 pub fn routes() -> Router<Arc<Blackboard>> {
@@ -48,14 +53,14 @@ async fn write(State(board): Board, agent: Agent, Path(path): Path<String>, body
     let _turn = board.turn().await?;
     let body = timeout(PATIENCE, to_bytes(body, LARGEST_ARTIFACT)).await.map_err(|late| failed(late.into()))?;
     let body = body.map_err(|_| too_large())?;
-    let (sidecar, quota) = (agent.sidecar.clone(), agent.contract.artifact_quota);
-    let (schema, text) = board.judge(&sidecar, move |catalog| agent.admit(catalog, body)).await??;
+    let (change, quota) = (agent.change(), agent.contract.artifact_quota);
+    let (schema, text) = board.judge(&change.author, move |catalog| agent.admit(catalog, body)).await??;
     let log = board.log.clone();
-    to_the_end(async move { log.put_artifact(&sidecar, quota, &path, schema, text).await }).await?.0.map(Json)
+    to_the_end(async move { log.put_artifact(&change, quota, &path, schema, text).await }).await?.0.map(Json)
 }
 
 async fn remove(State(board): Board, agent: Agent, Json(path): Json<ArtifactPath>) -> Answer<()> {
-    to_the_end(async move { board.log.remove_artifact(&agent.sidecar, &path).await }).await?.0.map(Json)
+    to_the_end(async move { board.log.remove_artifact(&agent.change(), &path).await }).await?.0.map(Json)
 }
 
 async fn read(State(board): Board, agent: Agent, Json(path): Json<ArtifactPath>) -> Answer<Artifact> {
@@ -96,6 +101,10 @@ impl Blackboard {
 }
 
 impl Agent {
+    fn change(&self) -> Change {
+        Change { author: self.sidecar.clone(), id: self.change_id.clone() }
+    }
+
     /// Gives the artifact's schema and text, if this agent may write it.
     fn admit(&self, catalog: &Catalog, body: Bytes) -> Result<(String, String), Refusal> {
         let artifact = parse_artifact(None, &body)?;
@@ -139,6 +148,7 @@ impl FromRequestParts<Arc<Blackboard>> for Agent {
         if contract.is_suspended() {
             return Err(Refusal::new(Code::SessionHalted, "the contract is suspended"));
         }
-        Ok(Self { sidecar: sidecar.clone(), contract })
+        let change_id = request.headers.get(blackboard::CHANGE_ID).map(|id| digest_of_bytes(id.as_bytes()));
+        Ok(Self { sidecar: sidecar.clone(), contract, change_id })
     }
 }

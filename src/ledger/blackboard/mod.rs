@@ -7,12 +7,12 @@ mod store;
 
 use std::{sync::Arc, time::Duration};
 
-use axum::{Extension, Router};
+use axum::{Extension, Router, middleware};
 use tokio::{sync::Semaphore, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 pub(super) use self::readers::routes as reader_routes;
-use super::{Ledger, Log};
+use super::{Ledger, Log, contact::refuse_when_lost};
 use crate::{
     api::{Code, Refusal, SandboxContract, SandboxContractSpec},
     objects::{Mirror, Objects, Selection, schemas::Schemas},
@@ -42,7 +42,8 @@ impl Ledger {
             checking: Semaphore::new(MOST_CHECKS),
         });
         let publisher = Arc::new(AbortOnDropHandle::new(tokio::spawn(board.clone().keep_publishing())));
-        self.router().merge(agents::routes().merge(published::routes()).layer(Extension(publisher)).with_state(board))
+        let own = agents::routes().merge(published::routes()).layer(Extension(publisher)).with_state(board);
+        self.router().merge(own).layer(middleware::from_fn_with_state(self.log.clone(), refuse_when_lost))
     }
 }
 

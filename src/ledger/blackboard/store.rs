@@ -1,8 +1,9 @@
 //! Artifacts as rows. The outer error is the database's, and the inner one the agent's.
 
 use jiff::Timestamp;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use sqlx::{Row, any::AnyRow, query, query_as};
+use sqlx::{Row, any::AnyRow, query, query_as, query_scalar};
 
 use crate::{
     api::{ArtifactQuota, Code, Refusal, digest_of_bytes},
@@ -27,6 +28,12 @@ pub struct Viewer<'a> {
     pub consumes: &'a [String],
 }
 
+/// A write or a removal. Of those with one id, the first to arrive is made, and the others get its answer.
+pub struct Change {
+    pub author: Sidecar,
+    pub id: Option<String>,
+}
+
 impl Log {
     pub(super) async fn lock_blackboard(&self, namespace: &str) -> sqlx::Result<Transaction> {
         let mut transaction = self.database.begin().await?;
@@ -37,13 +44,13 @@ impl Log {
 
     pub(super) async fn put_artifact(
         &self,
-        author: &Sidecar,
+        change: &Change,
         quota: ArtifactQuota,
         path: &ArtifactPath,
         schema: String,
         text: String,
     ) -> Stored<Listed> {
-        let namespace = &author.session.namespace;
+        let (author, namespace) = (&change.author, &change.author.session.namespace);
         let listed = Listed {
             path: path.to_string(),
             schema,
@@ -53,37 +60,48 @@ impl Log {
             digest: digest_of_bytes(text.as_bytes()),
             written: Timestamp::from_microsecond(clock::micros())?,
         };
-        // Each early return drops the transaction, which puts back what was removed.
         let mut transaction = self.lock_blackboard(namespace).await?;
-        if let Err(refusal) = remove_own(&mut transaction, author, path).await? {
-            return Ok(Err(refusal));
+        if let Some(answer) = earlier_answer(&mut transaction, change).await? {
+            return Ok(answer);
         }
+        let replaced = match own_size(&mut transaction, author, path).await? {
+            Ok(size) => size,
+            Err(refusal) => return self.conclude(transaction, change, Err(refusal), None).await,
+        };
         let usage = query_as(
-            "SELECT COUNT(*), CAST(COALESCE(SUM(bytes), 0) AS BIGINT) FROM artifacts WHERE namespace = $1 AND contract = $2",
+            "SELECT COUNT(*), CAST(COALESCE(SUM(bytes), 0) AS BIGINT) FROM artifacts
+             WHERE namespace = $1 AND contract = $2",
         );
         let (count, bytes): (i64, i64) =
             usage.bind(namespace).bind(&author.contract).fetch_one(&mut *transaction).await?;
+        let (count, bytes) = replaced.map_or((count, bytes), |replaced| (count - 1, bytes - replaced));
         if count >= quota.count.into() || bytes + listed.bytes > quota.bytes.into() {
             let limit = format!("{} artifacts and {} bytes", quota.count, quota.bytes);
             let message = format!("contract {} may keep at most {limit}; replace or delete one", author.contract);
-            return Ok(Err(Refusal::new(Code::TooLarge, message)));
+            return self.conclude(transaction, change, Err(Refusal::new(Code::TooLarge, message)), None).await;
         }
+        remove(&mut transaction, namespace, path).await?;
         let names = [namespace, &listed.path, &listed.schema, &listed.produced_by, &listed.session];
         let insert = query("INSERT INTO artifacts VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)");
         let insert = names.into_iter().fold(insert, |insert, name| insert.bind(name));
         let insert = insert.bind(listed.bytes).bind(&listed.digest).bind(listed.written.as_microsecond()).bind(text);
         insert.execute(&mut *transaction).await?;
-        self.commit_with_record(transaction, author, json!({"written": listed})).await?;
-        Ok(Ok(listed))
+        let detail = json!({"written": listed});
+        self.conclude(transaction, change, Ok(listed), Some(detail)).await
     }
 
-    pub(super) async fn remove_artifact(&self, author: &Sidecar, path: &ArtifactPath) -> Stored<()> {
-        let mut transaction = self.lock_blackboard(&author.session.namespace).await?;
-        let removed = remove_own(&mut transaction, author, path).await?;
-        if let Ok(true) = removed {
-            self.commit_with_record(transaction, author, json!({"removed": path})).await?;
+    pub(super) async fn remove_artifact(&self, change: &Change, path: &ArtifactPath) -> Stored<()> {
+        let namespace = &change.author.session.namespace;
+        let mut transaction = self.lock_blackboard(namespace).await?;
+        if let Some(answer) = earlier_answer(&mut transaction, change).await? {
+            return Ok(answer);
         }
-        Ok(removed.map(drop))
+        let found = own_size(&mut transaction, &change.author, path).await?;
+        let is_there = matches!(found, Ok(Some(_)));
+        if is_there {
+            remove(&mut transaction, namespace, path).await?;
+        }
+        self.conclude(transaction, change, found.map(drop), is_there.then(|| json!({"removed": path}))).await
     }
 
     pub(super) async fn artifact(&self, namespace: &str, path: &ArtifactPath) -> Stored<Artifact> {
@@ -117,6 +135,25 @@ impl Log {
         Ok(Page { next: artifacts.get(PAGE - 1).map(|last| last.path.clone()), artifacts })
     }
 
+    async fn conclude<T: Serialize>(
+        &self,
+        mut transaction: Transaction,
+        Change { author, id }: &Change,
+        answer: Result<T, Refusal>,
+        changed: Option<Value>,
+    ) -> Stored<T> {
+        if let Some(id) = id {
+            let insert = query("INSERT INTO artifact_changes VALUES ($1, $2, $3, $4, $5)");
+            let insert = insert.bind(&author.session.namespace).bind(&author.session.name).bind(id);
+            insert.bind(clock::micros()).bind(serde_json::to_string(&answer)?).execute(&mut *transaction).await?;
+        }
+        match changed {
+            Some(detail) => self.commit_with_record(transaction, author, detail).await?,
+            None => transaction.commit().await?,
+        }
+        Ok(answer)
+    }
+
     /// No change is kept without its record.
     async fn commit_with_record(
         &self,
@@ -143,16 +180,32 @@ impl Log {
     }
 }
 
-/// Leaves `path` empty, unless another contract has it. Says whether there was an artifact.
-async fn remove_own(transaction: &mut Transaction, author: &Sidecar, path: &ArtifactPath) -> Stored<bool> {
-    let of = |sql| query(sql).bind(&author.session.namespace).bind(path.as_str()).bind(&author.contract);
-    let foreign = of("SELECT contract FROM artifacts WHERE namespace = $1 AND path = $2 AND contract <> $3");
-    if foreign.fetch_optional(&mut **transaction).await?.is_some() {
+async fn earlier_answer<T: DeserializeOwned>(
+    transaction: &mut Transaction,
+    Change { author, id }: &Change,
+) -> anyhow::Result<Option<Result<T, Refusal>>> {
+    let Some(id) = id else { return Ok(None) };
+    let select = query_scalar("SELECT answer FROM artifact_changes WHERE namespace = $1 AND session = $2 AND id = $3");
+    let select = select.bind(&author.session.namespace).bind(&author.session.name).bind(id);
+    let answer: Option<String> = select.fetch_optional(&mut **transaction).await?;
+    Ok(answer.as_deref().map(serde_json::from_str).transpose()?)
+}
+
+/// The size of the artifact at `path`, if there is one. Another contract's is refused.
+async fn own_size(transaction: &mut Transaction, author: &Sidecar, path: &ArtifactPath) -> Stored<Option<i64>> {
+    let select = query_as("SELECT contract, bytes FROM artifacts WHERE namespace = $1 AND path = $2");
+    let found: Option<(String, i64)> =
+        select.bind(&author.session.namespace).bind(path.as_str()).fetch_optional(&mut **transaction).await?;
+    if found.as_ref().is_some_and(|(owner, _)| *owner != author.contract) {
         let message = format!("the artifact at {path} is another contract's; use a path of your own");
         return Ok(Err(Refusal::new(Code::OutOfScope, message)));
     }
-    let own = of("DELETE FROM artifacts WHERE namespace = $1 AND path = $2 AND contract = $3");
-    Ok(Ok(own.execute(&mut **transaction).await?.rows_affected() == 1))
+    Ok(Ok(found.map(|(_, bytes)| bytes)))
+}
+
+async fn remove(transaction: &mut Transaction, namespace: &str, path: &ArtifactPath) -> sqlx::Result<()> {
+    let delete = query("DELETE FROM artifacts WHERE namespace = $1 AND path = $2");
+    delete.bind(namespace).bind(path.as_str()).execute(&mut **transaction).await.map(drop)
 }
 
 fn listed(row: &AnyRow) -> anyhow::Result<Listed> {

@@ -71,7 +71,7 @@ async fn only_a_live_token_for_this_role_reaches_it_and_only_over_verified_tls()
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("https://{}", listener.local_addr().unwrap());
     let router = Router::new().route("/who", post(async |Extension(who): Extension<Caller>| Json(format!("{who:?}"))));
-    tokio::spawn(server::serve(listener, certificate, identities.guard(router), std::future::pending()));
+    tokio::spawn(server::serve(listener, certificate, identities.guard(router), || true, std::future::pending()));
 
     let ask = async |token: String, ca: &rcgen::Certificate| {
         let file = dir.path().join("token");

@@ -1,7 +1,7 @@
 //! Reaches a role in the cluster: HTTP/2 over TLS that is verified against the control plane's CA alone.
 //!
 //! A role's Service leads to any of its replicas. When one dies, falls silent or says that it is unfit, the request is
-//! sent again on a new connection, so every route must be safe to repeat, or be listed in [`UNREPEATABLE`].
+//! sent again on a new connection, so every route must be safe to repeat.
 
 mod link;
 #[cfg(test)]
@@ -30,8 +30,8 @@ use crate::upstream::{Dialer, client_tls};
 /// On a request that a replica may have acted on already.
 pub const RESENT: &str = "postern-resent";
 
-/// A first try that was only slow could land after the agent's next write, and undo it.
-const UNREPEATABLE: [&str; 2] = [blackboard::WRITE, blackboard::REMOVE];
+/// Without an id, a first try that was only slow could land after the agent's next write, and undo it.
+const NEED_AN_ID: [&str; 2] = [blackboard::WRITE, blackboard::REMOVE];
 
 const CONNECT: Duration = Duration::from_secs(5);
 /// A replica that owes an answer and has been silent this long is probed. After as long again, another is dialled.
@@ -78,7 +78,12 @@ impl Transport for Remote {
             head.uri = Uri::from_parts(url)?;
             head.headers.extend(self.authorization().await?.map(|token| (AUTHORIZATION, token)));
             let (body, is_stream) = (to_bytes(body, LARGEST_MESSAGE).await?, head.method == Method::GET);
-            let (mut tries, is_unrepeatable) = (0, UNREPEATABLE.iter().any(|route| head.uri.path().starts_with(route)));
+            if NEED_AN_ID.iter().any(|route| head.uri.path().starts_with(route)) {
+                let mut id = [0; 16];
+                aws_lc_rs::rand::fill(&mut id)?;
+                head.headers.insert(blackboard::CHANGE_ID, hex::encode(id).try_into()?);
+            }
+            let mut tries = 0;
             loop {
                 let link = self.link(None).await?;
                 let answer = tokio::select! {
@@ -91,7 +96,7 @@ impl Transport for Remote {
                     link.retire();
                 }
                 tries += 1;
-                if tries == MOST_TRIES || is_unrepeatable || answer.is_ok() && (is_stream || !is_unfit) {
+                if tries == MOST_TRIES || answer.is_ok() && (is_stream || !is_unfit) {
                     return answer;
                 }
                 head.headers.insert(RESENT, HeaderValue::from_static("true"));

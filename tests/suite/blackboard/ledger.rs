@@ -2,7 +2,7 @@
 
 use std::{fs::File, process::Command};
 
-use axum::Router;
+use axum::{Router, extract::Request, middleware::map_request};
 use futures_util::future::join_all;
 use postern::{
     api::{API_VERSION, Code, Refusal},
@@ -12,7 +12,7 @@ use postern::{
         local::{Local, StateFolder},
     },
     schema::LARGEST_ARTIFACT,
-    wire::{Caller, Client, Role, Sidecar, blackboard::*},
+    wire::{Caller, Client, Role, Sidecar, blackboard::*, ledger::EXPORT},
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -26,6 +26,7 @@ use crate::{
 pub struct Board {
     state: TempDir,
     store: Local,
+    pub ledger: Ledger,
     router: Router,
     _alive: File,
 }
@@ -40,7 +41,7 @@ impl Board {
         store.declare(objects(None)).unwrap();
         let config = Config::in_folder(state.path()).await.unwrap();
         let ledger = Ledger::open(Config { database: database.unwrap_or(config.database), ..config }).await.unwrap();
-        Self { router: ledger.router_with_blackboard(&Objects::new(store.clone())), state, store, _alive }
+        Self { router: ledger.router_with_blackboard(&Objects::new(store.clone())), ledger, state, store, _alive }
     }
 
     fn client(&self, caller: Caller) -> Client {
@@ -56,7 +57,18 @@ impl Board {
         self.agent_in("default", contract, "bot")
     }
 
-    async fn write(&self, contract: &str, path: &str, artifact: impl ToString) -> Result<Listed, Refusal> {
+    /// A session whose every request has this id.
+    fn repeating(&self, contract: &str, id: &'static str) -> Client {
+        let router = self.router.clone().layer(map_request(async move |mut request: Request| {
+            request.headers_mut().insert(CHANGE_ID, id.parse().unwrap());
+            request
+        }));
+        let sidecar =
+            Sidecar { session: Key::new("default", contract), contract: contract.into(), service_account: None };
+        Client::in_process(Role::Ledger, router, Caller::Sidecar(sidecar), Handle::current())
+    }
+
+    pub async fn write(&self, contract: &str, path: &str, artifact: impl ToString) -> Result<Listed, Refusal> {
         self.agent(contract).post_bytes(&format!("{WRITE}/{path}"), artifact.to_string().into()).await
     }
 
@@ -177,6 +189,40 @@ pub async fn owners_and_quotas_hold_in_a_race(board: &Board) {
     assert_eq!(board.read("rival", &kept[0]).await, Ok(finding("rival").to_string()));
 }
 
+pub async fn a_repeated_change_is_made_once_and_undoes_no_later_one(board: &Board) {
+    let version = |contract: &str, title: &str| finding(contract).to_string().replace("Tokens are logged", title);
+    let write = async |contract, id, title| {
+        let (client, route) = (board.repeating(contract, id), format!("{WRITE}/once"));
+        client.post_bytes::<Listed>(&route, version(contract, title).into()).await.map_err(|refusal| refusal.code)
+    };
+    let remove = async |id| board.repeating("scout", id).post::<()>(REMOVE, &"once").await.unwrap();
+    let records = async || {
+        let export = board.client(Caller::Reader { namespace: "default".into() }).open(EXPORT).await.unwrap();
+        let export = axum::body::to_bytes(export, usize::MAX).await.unwrap();
+        String::from_utf8_lossy(&export).matches(r#""kind":"artifact""#).count()
+    };
+    board.write("scout", "once", finding("scout")).await.unwrap();
+    let before = records().await;
+
+    remove("removes").await;
+    remove("finds nothing").await;
+    let copies = join_all([(); 4].map(|()| write("scout", "first", "The first title"))).await;
+    assert!(copies[0].is_ok() && copies.iter().all(|copy| *copy == copies[0]), "{copies:?}");
+    write("scout", "second", "The second title").await.unwrap();
+    board.ledger.trim().await.unwrap();
+    assert_eq!(write("scout", "first", "The first title").await, copies[0]);
+    remove("removes").await;
+    remove("finds nothing").await;
+    assert_eq!(board.read("scout", "once").await, Ok(version("scout", "The second title")));
+
+    // An id is its session's own, and what was refused stays refused.
+    assert_eq!(write("rival", "first", "A rival's title").await, Err(Code::OutOfScope));
+    remove("last").await;
+    assert_eq!(write("rival", "first", "A rival's title").await, Err(Code::OutOfScope));
+    assert_eq!(board.read("scout", "once").await, Err(Code::NotFound));
+    assert_eq!(records().await - before, 4);
+}
+
 pub async fn a_deleted_schema_cannot_come_back_narrower(board: &Board) {
     let dangling: Value = note_schema(9).to_string().replace("finding.v1.", "later.v1.").parse().unwrap();
     assert_eq!(board.judge(None, dangling.clone()).await, "");
@@ -210,6 +256,11 @@ async fn reading_takes_consumes() {
 #[tokio::test(flavor = "multi_thread")]
 async fn racing_writers_keep_to_owners_and_quotas() {
     owners_and_quotas_hold_in_a_race(&Board::open(None).await).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_change_is_safe_to_send_again() {
+    a_repeated_change_is_made_once_and_undoes_no_later_one(&Board::open(None).await).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
