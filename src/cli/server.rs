@@ -151,7 +151,7 @@ impl Server {
             (_, false) => Err("the API server's pods or token keys are not known".into()),
             _ => ready(),
         };
-        meters::describe_process(Some(self.role), ready.clone());
+        meters::describe_process(self.role.name(), self.role != Role::Ledger, ready.clone());
         if self.candidacy.is_some() {
             let leader = self.objects.leader().clone();
             meters::sample("postern_leader", "1 on the replica that leads.", &[], move |add| {

@@ -1,8 +1,8 @@
 //! `postern sidecar`: the container that injection adds to a pod.
 
-use std::{net::IpAddr, path::Path, process::ExitCode};
+use std::{net::IpAddr, path::Path, process::ExitCode, sync::Arc};
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 
 use super::{Outcome, block_on, output::tell, server::drain_in_pod, termination};
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
         otel::{self, Place, Surroundings},
     },
     upstream::{self, Upstreams},
-    wire::{self, Role, Spool, spool::SPOOL_LIMIT},
+    wire::{self, Client, Role, Secret, Spool, session::COLLECTOR_HEADERS, spool::SPOOL_LIMIT},
 };
 
 const PLUGIN_MISSED: &str = "If the pod came before Postern's CNI plugin was on its node, delete the pod. \
@@ -99,7 +99,7 @@ async fn serve(args: Args, listeners: Listeners) -> anyhow::Result<()> {
         let resource = vec![("k8s.namespace.name", namespace), ("k8s.pod.name", pod)];
         telemetry.start(Surroundings {
             upstream: network,
-            controller: Some(controller.clone()),
+            headers: Some(collector_headers(controller.clone())),
             file: None,
             resource,
         })?;
@@ -130,4 +130,14 @@ async fn serve(args: Args, listeners: Listeners) -> anyhow::Result<()> {
     sidecar.shutdown().await;
     tokio::join!(sidecar.deliver_halt(), drain_in_pod(&spool), otel::finish());
     Ok(())
+}
+
+fn collector_headers(controller: Client) -> otel::HeaderSource {
+    Arc::new(move |url| {
+        let controller = controller.clone();
+        Box::pin(async move {
+            let asked = controller.post::<Secret>(COLLECTOR_HEADERS, &url).await;
+            otel::parse_headers(asked.map_err(|refusal| anyhow!("{}", refusal.exact_cause()))?.expose())
+        })
+    })
 }

@@ -14,7 +14,7 @@ use crate::{
 pub fn router(variables: &BTreeMap<String, String>, headers: Secret) -> anyhow::Result<Router> {
     let are_public = !variables.keys().any(|name| is_secret_variable(name));
     ensure!(are_public, "an agent could read the collector's headers in its pod's spec; use telemetry.headersSecret");
-    parse_headers(&headers)?;
+    parse_headers(headers.expose())?;
     let settings =
         Settings::read(Place::Pod, |name| variables.get(name).cloned()).context("the sidecars' telemetry")?;
     let collectors = settings.map(|settings| settings.urls()).unwrap_or_default();

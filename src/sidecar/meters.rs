@@ -13,7 +13,7 @@ impl Sidecar {
     /// Call it once in a process.
     pub fn export_gauges(&self) {
         let sidecar = self.clone();
-        describe_process(None, move || sidecar.ready());
+        describe_process("sidecar", true, move || sidecar.ready());
         let session = self.shared.session.clone();
         let help = "Since the controller last confirmed the policy.";
         sample("postern_policy_age_seconds", help, &["contract"], move |add| {

@@ -13,7 +13,7 @@ use prometheus::{
 };
 
 use super::{admin::Probe, register};
-use crate::{sync::lock, wire::Role};
+use crate::sync::lock;
 
 static EXPIRY: LazyLock<IntGaugeVec> = LazyLock::new(|| {
     let options = opts!("postern_certificate_expiry_timestamp_seconds", "When a certificate that is in use expires.");
@@ -32,14 +32,12 @@ pub fn sample(name: &str, help: &str, labels: &'static [&'static str], read: imp
     prometheus::register(Box::new(sampled)).expect("each metric is registered once");
 }
 
-/// `None` is the sidecar.
-pub fn describe_process(role: Option<Role>, ready: impl Probe) {
-    let name = role.map_or("sidecar", Role::name);
+pub fn describe_process(role: &'static str, has_spool: bool, ready: impl Probe) {
     sample("postern_build_info", "Always 1.", &["role", "version"], move |add| {
-        add(&[name, env!("CARGO_PKG_VERSION")], 1.0);
+        add(&[role, env!("CARGO_PKG_VERSION")], 1.0);
     });
     sample("postern_ready", "1 while the readiness probe passes.", &[], move |add| add(&[], ready().is_ok().into()));
-    if role != Some(Role::Ledger) {
+    if has_spool {
         sample("postern_ledger_lag_seconds", "For how long the ledger has been behind this spool.", &[], |add| {
             add(&[], behind_since().map_or(0.0, |since| since.elapsed().as_secs_f64()));
         });

@@ -12,6 +12,7 @@ use anyhow::{Context, anyhow};
 use arc_swap::ArcSwapOption;
 use axum::body::Body;
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
 use opentelemetry_http::{HttpClient, HttpError};
 use prometheus::{IntCounterVec, opts};
@@ -22,7 +23,6 @@ use crate::{
     api::Protocol,
     telemetry::register,
     upstream::{Flavour, Target, Upstreams},
-    wire::{Client, Secret, session::COLLECTOR_HEADERS},
 };
 
 const LARGEST_ANSWER: usize = 64 << 10;
@@ -32,6 +32,9 @@ static EXPORTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     register(IntCounterVec::new(options, &["signal", "result"]))
 });
 
+/// Gives the headers for the collector at a URL.
+pub type HeaderSource = Arc<dyn Fn(String) -> BoxFuture<'static, anyhow::Result<HeaderMap>> + Send + Sync>;
+
 #[derive(Clone)]
 pub(super) struct Collector(Arc<Inner>);
 
@@ -39,7 +42,7 @@ struct Inner {
     signal: &'static str,
     endpoint: Endpoint,
     link: Link,
-    /// The controller's, kept until the collector turns them down.
+    /// The link's, kept until the collector turns them down.
     headers: ArcSwapOption<HeaderMap>,
     failing: AtomicBool,
 }
@@ -50,7 +53,7 @@ pub(super) struct Link {
     pub upstreams: Upstreams,
     /// Not the one that serves calls.
     pub runtime: Handle,
-    pub controller: Option<Client>,
+    pub headers: Option<HeaderSource>,
 }
 
 impl Collector {
@@ -86,7 +89,7 @@ impl Inner {
     async fn send(&self, request: Request<Bytes>) -> anyhow::Result<Response<Bytes>> {
         let Endpoint { call, route, timeout } = &self.endpoint;
         let (mut head, batch) = request.into_parts();
-        head.headers.extend(self.controllers_headers().await?);
+        head.headers.extend(self.headers().await?);
         let target = Target {
             host: call.host.clone(),
             port: call.port,
@@ -106,13 +109,12 @@ impl Inner {
         Ok(Response::from_parts(head, axum::body::to_bytes(Body::new(body), LARGEST_ANSWER).await?))
     }
 
-    async fn controllers_headers(&self) -> anyhow::Result<HeaderMap> {
-        let Some(controller) = &self.link.controller else { return Ok(HeaderMap::new()) };
+    async fn headers(&self) -> anyhow::Result<HeaderMap> {
+        let Some(ask) = &self.link.headers else { return Ok(HeaderMap::new()) };
         if let Some(known) = self.headers.load_full() {
             return Ok((*known).clone());
         }
-        let asked = controller.post::<Secret>(COLLECTOR_HEADERS, &self.endpoint.call.url()).await;
-        let headers = parse_headers(&asked.map_err(|refusal| anyhow!("{}", refusal.exact_cause()))?)?;
+        let headers = ask(self.endpoint.call.url()).await?;
         self.headers.store(Some(Arc::new(headers.clone())));
         Ok(headers)
     }
@@ -132,7 +134,7 @@ impl Inner {
 }
 
 /// Reads `name=value,name=value`, with percent-encoded values, as `OTEL_EXPORTER_OTLP_HEADERS` has them.
-pub fn parse_headers(list: &Secret) -> anyhow::Result<HeaderMap> {
+pub fn parse_headers(list: &str) -> anyhow::Result<HeaderMap> {
     let parse = |pair: &str| {
         let (name, value) = pair.split_once('=')?;
         let value = Vec::from_iter(percent_encoding::percent_decode_str(value.trim()));
@@ -140,6 +142,6 @@ pub fn parse_headers(list: &Secret) -> anyhow::Result<HeaderMap> {
         value.set_sensitive(true);
         Some((name.trim().parse::<HeaderName>().ok()?, value))
     };
-    let pairs = list.expose().split(',').filter(|pair| !pair.trim().is_empty());
+    let pairs = list.split(',').filter(|pair| !pair.trim().is_empty());
     pairs.map(parse).collect::<Option<_>>().context("the collector's headers must be written as name=value,name=value")
 }

@@ -29,18 +29,15 @@ use opentelemetry_sdk::{
 use serde_json::json;
 use tokio::{runtime::Runtime, task::spawn_blocking, time::timeout};
 
-pub use self::{
-    collector::parse_headers,
-    settings::{Place, Settings, is_secret_variable},
-};
 use self::{
     collector::{Collector, Link},
     lines::Lines,
 };
-use crate::{
-    upstream::{self, Upstreams},
-    wire::Client,
+pub use self::{
+    collector::{HeaderSource, parse_headers},
+    settings::{Place, Settings, is_secret_variable},
 };
+use crate::upstream::{self, Upstreams};
 
 /// In a state folder: the decisions that a pod's sidecar would write to stdout.
 pub const DECISIONS_FILE: &str = "decisions.jsonl";
@@ -54,8 +51,8 @@ static EXPORT: OnceLock<Export> = OnceLock::new();
 #[derive(Default)]
 pub struct Surroundings {
     pub upstream: upstream::Settings,
-    /// Asked for the collector's headers, which are then in no pod's spec.
-    pub controller: Option<Client>,
+    /// In a pod, so that the collector's headers are in no pod's spec.
+    pub headers: Option<HeaderSource>,
     /// Where lines go, if not to stdout.
     pub file: Option<PathBuf>,
     pub resource: Vec<(&'static str, String)>,
@@ -88,10 +85,10 @@ pub async fn finish() {
 
 impl Settings {
     /// Starts threads, so call it once privileges are shed and any sandbox is made.
-    pub fn start(self, Surroundings { upstream, controller, file, resource }: Surroundings) -> anyhow::Result<()> {
+    pub fn start(self, Surroundings { upstream, headers, file, resource }: Surroundings) -> anyhow::Result<()> {
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         let runtime: &Runtime = Box::leak(runtime.worker_threads(1).thread_name("otlp").enable_all().build()?.into());
-        let link = Link { upstreams: Upstreams::new(upstream), runtime: runtime.handle().clone(), controller };
+        let link = Link { upstreams: Upstreams::new(upstream), runtime: runtime.handle().clone(), headers };
         let resource = describe(resource);
         let scope = || InstrumentationScope::builder("postern").with_version(env!("CARGO_PKG_VERSION")).build();
 
