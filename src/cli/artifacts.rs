@@ -5,13 +5,12 @@ use std::process::ExitCode;
 use serde::Serialize;
 
 use super::{
-    Outcome, WrongUse,
-    audit::source::Source,
-    block_on,
+    Outcome, WrongUse, block_on,
     output::{Format, Output, line, safe},
 };
 use crate::{
     api::Code,
+    operate::source::Source,
     schema::read_json,
     wire::blackboard::{Artifact, ArtifactPath, LIST_ALL, Listed, Listing, Page, READ_ANY},
 };

@@ -1,6 +1,6 @@
 //! `postern console`.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::process::ExitCode;
 
 use serde_json::json;
 
@@ -9,26 +9,23 @@ use super::{
     output::{Output, tell},
     termination,
 };
-use crate::{console::Server, operate::source::Source};
+use crate::{console::Server, operate::source::KeyedSource};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The port on 127.0.0.1. With 0, any that is free.
     #[arg(long, default_value_t = 0)]
     port: u16,
-    /// The auditor's private key, which opens paths and causes. The default is the one that Postern made, if you may read it.
-    #[arg(long, value_name = "PEM", env = "POSTERN_AUDITOR_KEY")]
-    auditor_key: Option<PathBuf>,
     #[command(flatten)]
-    source: Source,
+    records: KeyedSource,
     #[command(flatten)]
     output: Output,
 }
 
-pub fn run(Args { port, auditor_key, source, output }: Args) -> Outcome {
+pub fn run(Args { port, records, output }: Args) -> Outcome {
     block_on(async {
         let stop = termination()?;
-        let server = Server::bind(source, auditor_key, port).await?;
+        let server = Server::bind(records, port).await?;
         let url = server.url();
         tell("open this address in a browser; it acts with your rights, so keep it to yourself. Ctrl-C ends it");
         output.print(&json!({"url": url}), || url.clone())?;

@@ -11,15 +11,13 @@ use anyhow::Context;
 use serde::Serialize;
 
 use super::{
-    Outcome, WrongUse,
-    audit::source::Source,
-    block_on,
+    Outcome, WrongUse, block_on,
     hook::BLACKBOARD_FOLDER,
     output::{Output, safe},
-    target::Target,
     validate::{Checked, Schemas, check_file, is_artifact_file},
 };
 use crate::{
+    operate::{source::Source, target::Target},
     schema::{Rejection, counted},
     wire::blackboard::{Page, SWEEP, Swept},
 };

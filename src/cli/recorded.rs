@@ -1,16 +1,13 @@
 //! The recorded calls of one contract, for `postern suggest` and `postern test --replay`.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::collections::BTreeMap;
 
 use anyhow::{Context, ensure};
 use serde::Deserialize;
 
 use super::{
     WrongUse,
-    audit::{
-        each_entry,
-        source::{Connection, Source},
-    },
+    audit::each_entry,
     output::{Progress, tell},
 };
 use crate::{
@@ -18,6 +15,7 @@ use crate::{
     audit::{Auditor, Filter, Kind},
     draft::{Seen, count},
     objects::Key,
+    operate::source::{Connection, KeyedSource},
     telemetry::clock,
 };
 
@@ -30,11 +28,8 @@ pub struct Recorded {
     /// Only calls from this time on: 2027-01-02T09:00:00Z, or a length of time ago, such as 2h.
     #[arg(long, value_name = "TIME", value_parser = clock::parse_moment)]
     since: Option<i64>,
-    /// The auditor's private key, which opens the paths. The default is the one that Postern made, if you may read it.
-    #[arg(long, value_name = "PEM", env = "POSTERN_AUDITOR_KEY")]
-    auditor_key: Option<PathBuf>,
     #[command(flatten)]
-    pub source: Source,
+    pub source: KeyedSource,
 }
 
 pub struct Records<'a> {
@@ -45,8 +40,7 @@ pub struct Records<'a> {
 
 impl Recorded {
     pub async fn open(&self) -> anyhow::Result<Records<'_>> {
-        let connection = self.source.connect().await?;
-        let auditor = self.source.auditor(self.auditor_key.as_deref(), &connection).await?;
+        let (connection, auditor) = self.source.connect().await?;
         let auditor = auditor.context("paths are sealed, and you can't read the auditor's key; pass --auditor-key")?;
         Ok(Records { wanted: self, connection, auditor })
     }

@@ -50,7 +50,7 @@ pub fn run(args: Args) -> Outcome {
         Ok((key, traffic))
     })?;
     let draft = Draft::new(args.name.as_deref().unwrap_or(&key.name), &traffic)?;
-    let is_local = args.recorded.source.target.state.is_some();
+    let is_local = args.recorded.source.is_local();
     let yaml = draft.yaml(Some(key.namespace.as_str()).filter(|namespace| !is_local || *namespace != "default"))?;
     match args.output.format {
         output::Format::Text => output::line(yaml.trim_end())?,

@@ -8,7 +8,7 @@ mod pages;
 mod problem;
 mod records;
 
-use std::{net::Ipv4Addr, path::PathBuf, sync::Arc};
+use std::{net::Ipv4Addr, sync::Arc};
 
 use anyhow::Context;
 use axum::{Router, extract::DefaultBodyLimit, http::header::CONTENT_TYPE, middleware, routing::get};
@@ -20,7 +20,7 @@ use crate::{
     audit::Auditor,
     ledger::read_key,
     objects::local::StateFolder,
-    operate::{source::Source, target::Live},
+    operate::{source::KeyedSource, target::Live},
 };
 
 const LARGEST_FORM: usize = 8 << 10;
@@ -45,7 +45,8 @@ struct Console {
 }
 
 impl Server {
-    pub async fn bind(source: Source, auditor_key: Option<PathBuf>, port: u16) -> anyhow::Result<Self> {
+    pub async fn bind(records: KeyedSource, port: u16) -> anyhow::Result<Self> {
+        let KeyedSource { auditor_key, source } = &records;
         let live = source.target.connect().await?;
         // A wrong path is better told now than on a page.
         auditor_key.as_deref().map(|file| read_key(file, Auditor::from_pem)).transpose()?;
@@ -59,7 +60,7 @@ impl Server {
             sessions: Listing::new(&live, "postern-viewer"),
             skills: Listing::new(&live, "postern-viewer"),
             contracts: Listing::new(&live, "postern-viewer"),
-            records: Arc::new(Records::new(source, auditor_key)),
+            records: Arc::new(Records::new(records)),
             live,
         });
         Ok(Self { listener, guard, console })

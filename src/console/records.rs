@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    path::PathBuf,
     sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
@@ -19,7 +18,7 @@ use tokio::{
 use super::problem::Problem;
 use crate::{
     audit::{Auditor, Entry, Filter, Joiner, Kind, Selector, Taken, Verdict},
-    operate::source::{Log, Source},
+    operate::source::{KeyedSource, Log},
     sync::lock,
     wire::ledger::{Found, LATEST, LATEST_RECORDS, Latest},
 };
@@ -36,8 +35,7 @@ const LOGS_AT_ONCE: usize = 4;
 const LONGEST_TEXT: usize = 1000;
 
 pub struct Records {
-    source: Source,
-    auditor_key: Option<PathBuf>,
+    source: KeyedSource,
     opened: watch::Sender<Option<Result<Arc<Opened>, Problem>>>,
     failed: Notify,
     tails: Mutex<HashMap<Question, Tail>>,
@@ -74,15 +72,15 @@ struct Tail {
 }
 
 impl Records {
-    pub fn new(source: Source, auditor_key: Option<PathBuf>) -> Self {
-        Self { source, auditor_key, opened: watch::Sender::new(None), failed: Notify::new(), tails: Mutex::default() }
+    pub fn new(source: KeyedSource) -> Self {
+        Self { source, opened: watch::Sender::new(None), failed: Notify::new(), tails: Mutex::default() }
     }
 
     /// Never returns.
     pub async fn keep_connected(&self) {
         loop {
             let opened = self.open().await.map(Arc::new).map_err(unreadable);
-            let lasts = opened.is_ok() && self.source.target.state.is_none();
+            let lasts = opened.is_ok() && !self.source.is_local();
             self.opened.send_replace(Some(opened));
             sleep(RECONNECT_SOON).await;
             if lasts {
@@ -99,8 +97,7 @@ impl Records {
     }
 
     async fn open(&self) -> anyhow::Result<Opened> {
-        let connection = self.source.connect().await?;
-        let auditor = self.source.auditor(self.auditor_key.as_deref(), &connection).await?;
+        let (connection, auditor) = self.source.connect().await?;
         Ok(Opened { logs: connection.logs, auditor })
     }
 

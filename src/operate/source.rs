@@ -35,6 +35,16 @@ pub struct Source {
     postern_namespace: Option<String>,
 }
 
+/// A [`Source`], for a command that opens the records' bodies.
+#[derive(clap::Args)]
+pub struct KeyedSource {
+    /// The auditor's private key, which opens paths and causes. The default is the one that Postern made, if you may read it.
+    #[arg(long, value_name = "PEM", env = "POSTERN_AUDITOR_KEY")]
+    pub auditor_key: Option<PathBuf>,
+    #[command(flatten)]
+    pub source: Source,
+}
+
 pub struct Connection {
     pub logs: Vec<Log>,
     /// Those of Postern's namespace.
@@ -89,11 +99,23 @@ impl Source {
         ensure!(homes.len() <= 1, "{} each have a ledger; choose with --postern-namespace", homes.join(" and "));
         Ok(homes.pop().unwrap_or_else(|| "postern".into()))
     }
+}
 
-    /// The key in `file`, or else the one that Postern made, if it is there and this user may read it.
-    pub async fn auditor(&self, file: Option<&Path>, connection: &Connection) -> anyhow::Result<Option<Auditor>> {
-        let beside_log = self.target.state.as_deref().map(|state| Config::folder(state).join(AUDITOR_FILE));
-        if let Some(file) = file.or(beside_log.as_deref().filter(|file| file.exists())) {
+impl KeyedSource {
+    /// Also gives the flag's key, or else the one that Postern made, if it is there and this user may read it.
+    pub async fn connect(&self) -> anyhow::Result<(Connection, Option<Auditor>)> {
+        let connection = self.source.connect().await?;
+        let auditor = self.auditor(&connection).await?;
+        Ok((connection, auditor))
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.source.target.state.is_some()
+    }
+
+    async fn auditor(&self, connection: &Connection) -> anyhow::Result<Option<Auditor>> {
+        let beside_log = self.source.target.state.as_deref().map(|state| Config::folder(state).join(AUDITOR_FILE));
+        if let Some(file) = self.auditor_key.as_deref().or(beside_log.as_deref().filter(|file| file.exists())) {
             return read_key(file, Auditor::from_pem).map(Some);
         }
         let Some(secrets) = &connection.secrets else { return Ok(None) };

@@ -1,10 +1,11 @@
 //! `postern audit`: reading and checking the ledger.
 
+mod calls;
 mod print;
 mod reading;
 mod rotate;
+mod sessions;
 mod verify;
-mod views;
 
 use std::process::ExitCode;
 
@@ -12,10 +13,11 @@ use anyhow::{Context, ensure};
 use futures_util::StreamExt;
 
 pub(super) use self::reading::{each_entry, envelopes};
-use self::source::Source;
 use super::{Outcome, block_on, output, termination};
-pub(super) use crate::operate::source;
-use crate::wire::ledger::{EXPORT, KEYS};
+use crate::{
+    operate::source::{self, Source},
+    wire::ledger::{EXPORT, KEYS},
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,9 +28,9 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// List sessions, or tell one session's run from start to end.
-    Sessions(views::Sessions),
+    Sessions(sessions::Args),
     /// List calls, each with its outcome.
-    Calls(views::Calls),
+    Calls(calls::Args),
     /// Print the signed log as JSON Lines.
     Export(Source),
     /// Print the public signing key, and after it those that it replaced.
@@ -41,8 +43,8 @@ enum Command {
 
 pub fn run(Args { command }: Args) -> Outcome {
     match command {
-        Command::Sessions(args) => until_stopped(views::sessions(args)),
-        Command::Calls(args) => until_stopped(views::calls(args)),
+        Command::Sessions(args) => until_stopped(sessions::run(args)),
+        Command::Calls(args) => until_stopped(calls::run(args)),
         Command::Export(source) => until_stopped(export(source)),
         Command::Key(source) => until_stopped(key(source)),
         Command::Verify(args) => verify::run(args),

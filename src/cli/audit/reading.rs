@@ -1,9 +1,9 @@
 //! Reads a log from its oldest record on, a page at a time.
 
-use super::source::{Log, Source};
 use crate::{
     audit::{Auditor, Entry, Envelope, Filter, Joiner, Selector, Taken},
     cli::output::tell,
+    operate::source::{Log, Source},
     wire::ledger::{Found, SEARCH, Search},
 };
 

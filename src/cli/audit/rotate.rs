@@ -7,11 +7,11 @@ use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::api::{Api, PostParams};
 use secrecy::ExposeSecret;
 
-use super::source::{Source, ledger_folder, text_of};
 use crate::{
     audit::{Auditor, KeyError, Signer},
     cli::output,
     ledger::{read_key, replace_file},
+    operate::source::{Source, ledger_folder, text_of},
     wire::ledger::{AUDITOR_FILE, AUDITOR_PUBLIC_FILE, AUDITOR_SECRET, SIGNING_FILE, SIGNING_SECRET},
 };
 

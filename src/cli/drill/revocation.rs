@@ -18,13 +18,13 @@ use crate::{
     audit::{Envelope, Filter, Kind, Verdict},
     cli::{
         Outcome,
-        audit::{envelopes, source::Source},
+        audit::envelopes,
         block_on,
         output::{Output, table, tell},
-        target::Live,
         termination,
     },
     objects::{Key, Part},
+    operate::{source::Source, target::Live},
     telemetry::clock,
 };
 
