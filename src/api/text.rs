@@ -1,4 +1,4 @@
-//! Makes an agent's text safe to show to a person, and its bytes fit to be carried as text.
+//! Text for messages, names and JSON, which may come from an agent.
 
 use std::sync::LazyLock;
 
@@ -30,6 +30,23 @@ pub fn safe_start(text: &str, most: usize) -> String {
 /// For a value that is quoted in a one-line message.
 pub fn printable(text: &str) -> String {
     safe_start(text, 200).replace('"', "\\\"")
+}
+
+/// As in `1 call` and `2 calls`, or `2 properties`.
+pub fn count(number: u64, noun: &str) -> String {
+    match noun.strip_suffix("ty") {
+        _ if number == 1 => format!("1 {noun}"),
+        Some(stem) => format!("{number} {stem}ties"),
+        None => format!("{number} {noun}s"),
+    }
+}
+
+/// The nearest name of lower-case letters, digits and dashes.
+pub fn slug(text: &str, longest: usize) -> String {
+    let words = text.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let mut slug = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
+    slug.truncate(longest);
+    if slug.is_empty() { "unnamed".into() } else { slug.trim_end_matches('-').into() }
 }
 
 #[cfg(test)]

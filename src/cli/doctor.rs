@@ -17,8 +17,9 @@ use super::{
     validate::{Checked, Schemas, check_file, is_artifact_file},
 };
 use crate::{
+    api::count,
     operate::{source::Source, target::Target},
-    schema::{Rejection, counted},
+    schema::Rejection,
     wire::blackboard::{Page, SWEEP, Swept},
 };
 
@@ -91,12 +92,12 @@ impl Report {
     fn text(&self) -> String {
         let mut lines = Vec::new();
         for Checked { file, schema, violations, .. } in &self.invalid {
-            let count = counted(violations.len() as u64, "violation", "violations");
+            let faults = count(violations.len() as u64, "violation");
             let of = schema.as_ref().map_or(String::new(), |schema| format!(" of {schema}"));
-            lines.push(safe(&format!("{file}: {count}{of}")));
+            lines.push(safe(&format!("{file}: {faults}{of}")));
             lines.extend(violations.iter().map(|violation| format!("  {}", safe(violation))));
         }
-        let checked = counted(self.checked as u64, "artifact", "artifacts");
+        let checked = count(self.checked as u64, "artifact");
         lines.push(format!("{checked} checked, {} invalid", self.invalid.len()));
         lines.join("\n")
     }

@@ -124,12 +124,17 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
 /// Objects as a YAML stream.
 pub fn documents<T: Serialize>(objects: impl IntoIterator<Item = T>) -> anyhow::Result<()> {
     let texts: Vec<_> = objects.into_iter().map(|object| serde_saphyr::to_string(&object)).collect::<Result<_, _>>()?;
-    line(texts.join("---\n").trim_end())
+    bytes(texts.join("---\n").as_bytes())
 }
 
 /// `println!` without its panic when stdout is closed.
 pub fn line(text: &str) -> anyhow::Result<()> {
-    match writeln!(io::stdout(), "{text}") {
+    bytes(format!("{text}\n").as_bytes())
+}
+
+pub fn bytes(bytes: &[u8]) -> anyhow::Result<()> {
+    let mut stdout = io::stdout();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(Closed.into()),
         written => Ok(written?),
     }

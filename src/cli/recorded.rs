@@ -11,9 +11,9 @@ use super::{
     output::{Progress, tell},
 };
 use crate::{
-    api::SandboxContractSpec,
+    api::{SandboxContractSpec, count},
     audit::{Auditor, Filter, Kind},
-    draft::{Seen, count},
+    draft::Seen,
     objects::Key,
     operate::source::{Connection, KeyedSource},
     telemetry::clock,

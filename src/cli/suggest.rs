@@ -10,8 +10,8 @@ use super::{
     recorded::Recorded,
 };
 use crate::{
-    api::Mode,
-    draft::{Draft, Traffic, count},
+    api::{Mode, count},
+    draft::{Draft, Traffic},
 };
 
 #[derive(clap::Args)]

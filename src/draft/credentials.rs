@@ -1,8 +1,8 @@
 //! A Credential for each secret that the agent brought to a host, granted for the calls that had it.
 
-use super::{AWS_SCHEME, Brought, Draft, slug};
+use super::{AWS_SCHEME, Brought, Draft, LONGEST_SLUG};
 use crate::{
-    api::{CredentialSpec, Grant, Inject, SecretKey, Source},
+    api::{CredentialSpec, Grant, Inject, SecretKey, Source, slug},
     policy::{Host, parse_header_name},
 };
 
@@ -56,7 +56,7 @@ impl Draft {
         // With the contract's name in it, and the host unless that is the skill's own. So no host that the agent chose
         // gets a Secret that is there already, and no Credential of someone else's is replaced.
         let service = grant.skill.as_deref().filter(|_| grant.host.is_empty()).unwrap_or(host.as_str());
-        let name = self.credential_names.take(&format!("{}-{}", self.name, slug(service)));
+        let name = self.credential_names.take(&format!("{}-{}", self.name, slug(service, LONGEST_SLUG)));
         let is_variable =
             |name: &&String| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
         let mut placeholder_env: Vec<_> = brought.variables.iter().filter(is_variable).cloned().collect();

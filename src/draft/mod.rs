@@ -122,16 +122,3 @@ impl Names {
         }
     }
 }
-
-/// Any text as lower-case letters, digits and dashes.
-fn slug(text: &str) -> String {
-    let words = text.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    let mut slug = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
-    slug.truncate(LONGEST_SLUG);
-    if slug.is_empty() { "unnamed".into() } else { slug.trim_end_matches('-').into() }
-}
-
-/// As in `1 call` and `2 calls`.
-pub fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}

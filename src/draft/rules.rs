@@ -3,15 +3,14 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{
-    Brought, Draft, Noted, count,
+    Brought, Draft, LONGEST_SLUG, Noted,
     routes::{Kind, Route, is_telemetry},
-    slug,
     traffic::{Site, Traffic, Uses},
 };
 use crate::{
     api::{
         ApprovalMode, Attestation, Class, Code, GitOperation, GitScope, Grant, GraphqlOperation, GraphqlScope,
-        McpScope, McpTool, Protocol, Reversibility, Rule, Toleration,
+        McpScope, McpTool, Protocol, Reversibility, Rule, Toleration, count, slug,
     },
     policy::{Call, Contract, Verdict, standin},
     skill::glob,
@@ -205,7 +204,11 @@ pub(super) fn unusual_port(origin: &Call) -> Option<u16> {
 
 fn at(origin: &Call, name: &str) -> Rule {
     Rule {
-        name: format!("{}.{}", slug(origin.host.as_str()), &slug(name.get(..40).unwrap_or(name))),
+        name: format!(
+            "{}.{}",
+            slug(origin.host.as_str(), LONGEST_SLUG),
+            slug(name.get(..40).unwrap_or(name), LONGEST_SLUG)
+        ),
         protocol: origin.protocol,
         host: origin.host.as_str().into(),
         port: unusual_port(origin),

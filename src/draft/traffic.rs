@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Brought, Seen, count,
+    Brought, Seen,
     routes::{Route, is_telemetry},
     skills::Placement,
 };
 use crate::{
-    api::{Code, Mode, Problems, Protocol, SandboxContractSpec, pod::AGENT_API_HOST},
+    api::{Code, Mode, Problems, Protocol, SandboxContractSpec, count, pod::AGENT_API_HOST},
     policy::{Call, Contract, Host, Verdict, narrow::is_tool_name},
 };
 

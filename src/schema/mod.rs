@@ -26,7 +26,7 @@ use jsonschema::{
 pub use keywords::{Subschema, subschemas};
 pub use publication::{MOST_SCHEMAS, Publication};
 use serde_json::Value;
-pub use violation::{Violation, counted};
+pub use violation::Violation;
 
 pub use crate::api::printable;
 

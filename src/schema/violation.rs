@@ -8,6 +8,7 @@ use jsonschema::{
 };
 
 use super::printable;
+use crate::api::count;
 
 /// One way in which an instance breaks its schema. It may name the instance's keys, but never quotes its values.
 #[derive(Clone, Debug, Eq, PartialEq, serde::Deserialize, serde::Serialize)]
@@ -49,26 +50,26 @@ fn problem(kind: &Kind) -> String {
         Kind::Enum { options } => format!("must be one of {options}"),
         Kind::Format { format } => format!("is not a valid {format}"),
         Kind::Pattern { pattern } => format!("must match the pattern {pattern}"),
-        Kind::MaxLength { limit } => format!("longer than {}", counted(*limit, "character", "characters")),
-        Kind::MinLength { limit } => format!("shorter than {}", counted(*limit, "character", "characters")),
+        Kind::MaxLength { limit } => format!("longer than {}", count(*limit, "character")),
+        Kind::MinLength { limit } => format!("shorter than {}", count(*limit, "character")),
         Kind::Maximum { limit } => format!("above maximum {limit}"),
         Kind::Minimum { limit } => format!("below minimum {limit}"),
         Kind::ExclusiveMaximum { limit } => format!("must be below {limit}"),
         Kind::ExclusiveMinimum { limit } => format!("must be above {limit}"),
         Kind::MultipleOf { multiple_of } => format!("must be a multiple of {multiple_of}"),
-        Kind::MinItems { limit } => format!("needs at least {}", counted(*limit, "item", "items")),
-        Kind::MaxItems { limit } => format!("has more than {}", counted(*limit, "item", "items")),
+        Kind::MinItems { limit } => format!("needs at least {}", count(*limit, "item")),
+        Kind::MaxItems { limit } => format!("has more than {}", count(*limit, "item")),
         Kind::AdditionalItems { .. } | Kind::UnevaluatedItems { .. } => "has unexpected items".into(),
         Kind::UniqueItems => "has repeated items".into(),
         Kind::Contains => "needs an item that matches \"contains\"".into(),
         Kind::MinContains { limit } => {
-            format!("needs at least {} matching \"contains\"", counted(*limit, "item", "items"))
+            format!("needs at least {} matching \"contains\"", count(*limit, "item"))
         }
         Kind::MaxContains { limit } => {
-            format!("has more than {} matching \"contains\"", counted(*limit, "item", "items"))
+            format!("has more than {} matching \"contains\"", count(*limit, "item"))
         }
-        Kind::MinProperties { limit } => format!("needs at least {}", counted(*limit, "property", "properties")),
-        Kind::MaxProperties { limit } => format!("has more than {}", counted(*limit, "property", "properties")),
+        Kind::MinProperties { limit } => format!("needs at least {}", count(*limit, "property")),
+        Kind::MaxProperties { limit } => format!("has more than {}", count(*limit, "property")),
         Kind::PropertyNames { error } => format!("has a property name that is refused: {}", problem(error.kind())),
         Kind::AnyOf { .. } | Kind::OneOfNotValid { .. } => "matches none of the allowed forms".into(),
         Kind::OneOfMultipleValid { .. } => "matches more than one of the allowed forms".into(),
@@ -76,8 +77,4 @@ fn problem(kind: &Kind) -> String {
         Kind::FalseSchema => "is not allowed".into(),
         other => format!("does not satisfy \"{}\"", other.keyword()),
     }
-}
-
-pub fn counted(count: u64, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
 }

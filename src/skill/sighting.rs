@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Server, Standing, import, injection, scan::hosts_in};
-use crate::api::{Skill, SkillSource};
+use crate::api::{Skill, SkillSource, slug};
 
 /// The longest stem of a detected Skill's name.
 const LONGEST_STEM: usize = 45;
@@ -59,12 +59,13 @@ impl Sighting {
         let mut spec = import::tool_list("", &self.held)?.skill.spec;
         spec.definitions = self.digests.clone();
         (spec.source, spec.servers) = (SkillSource::AutoDetected, vec![server.origin().into()]);
-        let stem = import::object_name(match self.held.as_slice() {
+        let subject = match self.held.as_slice() {
             [tool] => tool["name"].as_str().unwrap_or_default(),
             _ => host.as_deref().unwrap_or_default(),
-        });
+        };
+        let stem = slug(subject, LONGEST_STEM);
         spec.scopes.network.extend(host);
-        let (stem, digest) = (stem[..stem.len().min(LONGEST_STEM)].trim_end_matches('-'), spec.digest());
+        let digest = spec.digest();
         Ok(Skill::new(&format!("auto-{stem}-{}", &digest[digest.len() - 10..]), spec))
     }
 }

@@ -68,7 +68,7 @@ async fn export(source: Source) -> anyhow::Result<()> {
     for log in source.connect().await?.logs {
         let mut pieces = log.ledger.open(EXPORT).await.map_err(source::explain)?.into_data_stream();
         while let Some(piece) = pieces.next().await {
-            print::bytes(&piece.inspect(|piece| progress.add(piece.len())).context("the export was cut short")?)?;
+            output::bytes(&piece.inspect(|piece| progress.add(piece.len())).context("the export was cut short")?)?;
         }
     }
     Ok(())

@@ -1,12 +1,10 @@
 //! The views as tables and as JSON Lines. They are printed a page at a time, so a column can only grow.
 
-use std::io::{ErrorKind, Write};
-
 use serde::Serialize;
 
 use crate::{
     audit::{Entry, Envelope, Kind, name_of as name},
-    cli::output::{self, Closed, Format, Output, safe, tell},
+    cli::output::{self, Format, Output, safe, tell},
     wire::ledger::{SessionState, SessionSummary},
 };
 
@@ -103,7 +101,7 @@ impl Printer {
             let cells = row.iter().zip(&self.widths).map(|(cell, width)| format!("{cell:width$}   "));
             cells.collect::<String>().trim_end().to_owned() + "\n"
         };
-        bytes(rows.iter().map(line).collect::<String>().as_bytes())
+        output::bytes(rows.iter().map(line).collect::<String>().as_bytes())
     }
 }
 
@@ -128,21 +126,13 @@ pub fn time(micros: i64) -> String {
     jiff::Timestamp::from_microsecond(micros).map_or_else(|_| micros.to_string(), |time| format!("{time:.3}"))
 }
 
-pub fn bytes(bytes: &[u8]) -> anyhow::Result<()> {
-    let mut stdout = std::io::stdout();
-    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(Closed.into()),
-        written => Ok(written?),
-    }
-}
-
 fn json_lines(items: &[impl Serialize]) -> anyhow::Result<()> {
     let mut lines = Vec::new();
     for item in items {
         serde_json::to_writer(&mut lines, item)?;
         lines.push(b'\n');
     }
-    bytes(&lines)
+    output::bytes(&lines)
 }
 
 fn result(envelope: &Envelope<'_>) -> String {

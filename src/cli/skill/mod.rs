@@ -20,7 +20,7 @@ pub enum Command {
     /// Set a Skill's mode, for its present content.
     Review(registry::Review),
     /// Scan a Skill again. That can only tighten its mode.
-    Rescan(registry::Rescan),
+    Rescan(registry::Named),
     /// List Skills, with their scores and modes.
     List(registry::List),
 }

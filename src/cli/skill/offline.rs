@@ -135,12 +135,13 @@ fn is_cosign_key(key: &[u8]) -> bool {
 
 /// In a form that kubectl takes.
 fn print_skills(output: Output, skills: Vec<Skill>) -> Outcome {
-    let documents = skills.iter().map(serde_saphyr::to_string).collect::<Result<Vec<_>, _>>()?;
-    let object = match skills.as_slice() {
-        [one] => json!(one),
-        _ => json!({"apiVersion": "v1", "kind": "List", "items": skills}),
-    };
-    output.print(&object, || documents.join("---\n").strip_suffix('\n').unwrap_or_default().into())?;
+    match (output.format, skills.as_slice()) {
+        (output::Format::Text, _) => output::documents(&skills)?,
+        (output::Format::Json, [one]) => output.print(&json!(one), String::new)?,
+        (output::Format::Json, _) => {
+            output.print(&json!({"apiVersion": "v1", "kind": "List", "items": skills}), String::new)?
+        }
+    }
     Ok(ExitCode::SUCCESS)
 }
 

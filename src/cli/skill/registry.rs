@@ -44,11 +44,11 @@ pub struct Review {
     #[arg(long)]
     digest: Option<String>,
     #[command(flatten)]
-    skill: Rescan,
+    skill: Named,
 }
 
 #[derive(clap::Args)]
-pub struct Rescan {
+pub struct Named {
     /// The Skill.
     name: String,
     #[command(flatten)]
@@ -104,7 +104,7 @@ pub async fn review(args: Review) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-pub async fn rescan(args: Rescan) -> Outcome {
+pub async fn rescan(args: Named) -> Outcome {
     let live = args.target.connect().await?;
     let key = live.locate::<Skill>(&args.name).await?;
     let patch = json!({"metadata": {"annotations": {RESCAN_ANNOTATION: clock::micros().to_string()}}});

@@ -89,15 +89,8 @@ impl Tape {
         let fields = spec.output.values().map(|pointer| (pointer, json!(echo)));
         let mut answer = json!({});
         for (pointer, value) in fields.chain(spec.success.iter().map(|it| (&it.pointer, it.equals.clone()))) {
-            json_patch::merge(
-                &mut answer,
-                &pointer
-                    .split('/')
-                    .skip(1)
-                    .collect::<Vec<_>>()
-                    .into_iter()
-                    .rfold(value, |inner, key| json!({key: inner})),
-            );
+            let keys = pointer.strip_prefix('/').into_iter().flat_map(|keys| keys.rsplit('/'));
+            json_patch::merge(&mut answer, &keys.fold(value, |inner, key| json!({key: inner})));
         }
         answer
     }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, process::ExitCode};
 use serde::Serialize;
 
 use crate::{
-    api::{Code, Mode, SandboxContract, pod::AGENT_API_HOST},
+    api::{Code, Mode, SandboxContract, count, pod::AGENT_API_HOST},
     audit::Verdict,
     cli::{
         Outcome, block_on,
@@ -13,7 +13,7 @@ use crate::{
         output::{Output, Tone, paint, safe, table},
         recorded::Recorded,
     },
-    draft::{Seen, count, pattern},
+    draft::{Seen, pattern},
     local::declared::Declared,
     objects::Key,
     policy::{

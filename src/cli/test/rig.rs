@@ -5,21 +5,24 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use tokio::time::timeout;
 
 use super::{
     recorder::{Recorder, Sent},
     recorder_ssh,
 };
 use crate::{
-    api::{AgentSession, Class, Code, SandboxContract},
+    api::{Class, Code, SandboxContract},
     local::{
         attended::{Inputs, Unconfined},
         declared::Declared,
     },
-    objects::{Key, Part, local::new_uid},
-    operate::approvals::{self, Answer},
+    objects::Key,
+    operate::{
+        approvals::{self, Answer},
+        sessions,
+    },
     policy::action::Action,
-    telemetry::clock,
     upstream::Settings,
 };
 
@@ -55,10 +58,7 @@ impl Rig {
         std::fs::write(&file, objects.iter().map(|object| format!("---\n{object}\n")).collect::<String>())?;
         let (inputs, name) =
             (Inputs { files: vec![file], secret_variables: Vec::new(), upstream }, contract.to_string());
-        let begun = tokio::time::timeout(
-            PATIENCE,
-            Unconfined::start("drill", inputs, Some(&name), Some(folder.path().join(STATE))),
-        );
+        let begun = timeout(PATIENCE, Unconfined::start("drill", inputs, Some(&name), Some(folder.path().join(STATE))));
         let drill = begun.await.context("the sidecar got no policy")??;
         Ok(Self { recorder, heard: Vec::new(), path: format!("/v1/actions/{}", action.spec.tool), drill, folder })
     }
@@ -103,12 +103,11 @@ impl Rig {
     }
 
     pub async fn halt_and_resume(&self) -> anyhow::Result<()> {
-        let halt = json!({"id": new_uid(), "time": clock::now(), "reason": "postern test"});
-        for spec in [json!({"halted": true, "lastHalt": halt}), json!({"halted": false})] {
-            self.drill.objects.patch::<AgentSession>(&self.drill.session, Part::Object, json!({"spec": spec})).await?;
-            let heard = self.drill.sidecar.until_ready_is(spec["halted"] == false);
-            tokio::time::timeout(PATIENCE, heard).await.context("the sidecar didn't hear of the halt")?;
-        }
+        let Unconfined { objects, session, sidecar, .. } = &self.drill;
+        sessions::halt(objects, session, "postern test").await?;
+        timeout(PATIENCE, sidecar.until_ready_is(false)).await.context("the sidecar didn't hear of the halt")?;
+        sessions::resume(objects, session, None).await?;
+        timeout(PATIENCE, sidecar.until_ready_is(true)).await.context("the sidecar didn't hear of the resume")?;
         Ok(())
     }
 

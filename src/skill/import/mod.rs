@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::{scan, secrets, tools};
 use crate::{
-    api::{Skill, SkillSpec},
+    api::{Skill, SkillSpec, slug},
     schema::read_json,
 };
 
@@ -43,14 +43,6 @@ pub fn from_file(name: &str, bytes: &[u8]) -> anyhow::Result<Vec<Imported>> {
     Ok(found)
 }
 
-/// The nearest valid name of an object.
-pub fn object_name(text: &str) -> String {
-    let lower = text.to_ascii_lowercase();
-    let words: Vec<_> = lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    let name = if words.is_empty() { "unnamed".into() } else { words.join("-") };
-    name[..name.len().min(LONGEST_NAME)].trim_end_matches('-').into()
-}
-
 impl Imported {
     /// Where the format declares no tools, those that its text names are declared for it.
     fn new(name: &str, mut spec: SkillSpec, declares_tools: bool, mut dropped: Vec<String>) -> Self {
@@ -67,9 +59,9 @@ impl Imported {
             list.sort();
             list.dedup();
         }
-        let mut name = object_name(name);
+        let mut name = slug(name, LONGEST_NAME);
         if super::builtin::named(&name).is_some() {
-            name = object_name(&format!("{name}-{}", spec.kind));
+            name = slug(&format!("{name}-{}", spec.kind), LONGEST_NAME);
         }
         Self { skill: Skill::new(&name, spec), manifest_file: None, verbatim: false, dropped }
     }
