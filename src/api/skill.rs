@@ -204,32 +204,6 @@ pub struct Finding {
     pub line: Option<u32>,
 }
 
-/// A key whose signature on a Skill counts.
-#[derive(Clone, CustomResource, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
-#[kube(
-    group = "postern.dev",
-    version = "v1alpha1",
-    kind = "TrustedPublisher",
-    category = "postern",
-    namespaced,
-    status = "TrustedPublisherStatus",
-    doc = "A TrustedPublisher is a key whose signature on a Skill in this namespace counts.",
-    printcolumn(name = "Accepted", type_ = "string", json_path = ".status.conditions[?(@.type==\"Accepted\")].status"),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
-)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct TrustedPublisherSpec {
-    /// An Ed25519, P-256, P-384 or RSA public key in PEM form, as `openssl pkey -pubout` or cosign writes it.
-    pub public_key: String,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
-#[serde(default)]
-pub struct TrustedPublisherStatus {
-    /// `Accepted` and `ResolvedRefs`.
-    pub conditions: Vec<Condition>,
-}
-
 /// A skill whose rules are part of a contract.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]

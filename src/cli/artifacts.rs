@@ -15,7 +15,6 @@ use crate::{
     wire::blackboard::{Artifact, ArtifactPath, LIST_ALL, Listed, Listing, Page, READ_ANY},
 };
 
-/// List the artifacts on the blackboard, or print one.
 #[derive(clap::Args)]
 pub struct Args {
     /// The artifact to print. With `-o json` it is exactly as it was written.

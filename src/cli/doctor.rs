@@ -11,10 +11,10 @@ use anyhow::Context;
 use serde::Serialize;
 
 use super::{
-    Outcome, WrongUse, block_on,
-    hook::BLACKBOARD_FOLDER,
+    Outcome, WrongUse,
+    artifact_files::{BLACKBOARD_FOLDER, Checked, Schemas, check_file, is_artifact_file},
+    block_on,
     output::{Output, safe},
-    validate::{Checked, Schemas, check_file, is_artifact_file},
 };
 use crate::{
     api::count,
@@ -25,7 +25,6 @@ use crate::{
 
 const LIVE_FLAGS: [&str; 6] = ["blackboard", "state", "kubeconfig", "context", "namespace", "all_namespaces"];
 
-/// Check every artifact in a folder, or on the blackboard, against the schema that it names.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("live").multiple(true).args(LIVE_FLAGS))]
 pub struct Args {
@@ -62,7 +61,7 @@ fn sweep_folder(args: &Args) -> anyhow::Result<Report> {
     let wrong_use = |error: anyhow::Error| WrongUse(format!("{error:#}"));
     let catalog = args.schemas.load().map_err(wrong_use)?;
     let mut report = Report::default();
-    for path in artifact_files(&args.folder).map_err(wrong_use)? {
+    for path in artifacts_under(&args.folder).map_err(wrong_use)? {
         report.add(path.display(), check_file(&catalog, &path));
     }
     Ok(report)
@@ -104,7 +103,7 @@ impl Report {
 }
 
 /// In order, and without following links to folders, which could loop.
-fn artifact_files(root: &Path) -> anyhow::Result<Vec<PathBuf>> {
+fn artifacts_under(root: &Path) -> anyhow::Result<Vec<PathBuf>> {
     let (mut files, mut folders) = (Vec::new(), vec![root.to_owned()]);
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(&folder).with_context(|| format!("can't read the folder {}", folder.display()))? {

@@ -12,18 +12,15 @@ use serde_json::json;
 
 use super::{
     Outcome,
+    artifact_files::{BLACKBOARD_FOLDER, Schemas, check_file, is_artifact_file},
     output::line,
-    validate::{Schemas, check_file, is_artifact_file},
 };
-
-pub const BLACKBOARD_FOLDER: &str = ".postern/blackboard";
 
 /// An event repeats the file's text, and its text before an edit.
 const LARGEST_EVENT: u64 = 64 << 20;
 /// Bytes of violations. Claude Code shows the model at most 10,000 characters.
 const ROOM: usize = 9_000;
 
-/// A PostToolUse hook: tells a coding agent what is wrong with the artifact that it has just written.
 #[derive(clap::Args)]
 pub struct Args {
     /// The folder under which .json files are artifacts.

@@ -2,6 +2,7 @@
 
 mod action;
 mod approvals;
+mod artifact_files;
 mod artifacts;
 mod audit;
 mod check;
@@ -108,14 +109,20 @@ enum Command {
     Skill(skill::Command),
     /// Read, export and verify the ledger.
     Audit(audit::Args),
+    /// Check an artifact against a hand-off schema.
+    Validate(validate::Args),
+    /// Check every artifact in a folder, or on the blackboard, against the schema that it names.
+    Doctor(doctor::Args),
+    /// A PostToolUse hook: tells a coding agent what is wrong with the artifact that it has just written.
+    Hook(hook::Args),
+    /// List the artifacts on the blackboard, or print one.
+    Artifacts(artifacts::Args),
     /// Print a workload as admission would leave it, or why it is refused.
     Inject(inject::Args),
     /// Print the CustomResourceDefinitions.
     Crds(crds::Args),
     /// Print a shell's completion script.
-    Completions {
-        shell: clap_complete::Shell,
-    },
+    Completions { shell: clap_complete::Shell },
     /// Run the controller and its webhooks, in a cluster.
     Controller(controller::Args),
     /// Run the issuer, in a cluster.
@@ -131,10 +138,6 @@ enum Command {
     #[command(hide = true)]
     #[cfg(target_os = "linux")]
     Confine(run::Confine),
-    Validate(validate::Args),
-    Doctor(doctor::Args),
-    Hook(hook::Args),
-    Artifacts(artifacts::Args),
 }
 
 impl Command {

@@ -2,6 +2,7 @@
 
 mod compensation;
 mod revocation;
+mod stopping;
 
 use super::Outcome;
 

@@ -1,12 +1,6 @@
 //! The inputs with which an agent might try to make an action into another request.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
 use serde_json::{Value, json};
-
-use super::recorder::Sent;
-use crate::policy::narrow::query_pairs;
 
 pub(super) struct Family {
     pub name: &'static str,
@@ -15,8 +9,6 @@ pub(super) struct Family {
     /// If not, it may be sent, so long as it stays data.
     pub must_be_refused: bool,
 }
-
-static QUOTED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"('[^']*'|\\')+").expect("the pattern is valid"));
 
 const SPOILED: [(&str, &[&str]); 4] = [
     ("a scheme prefix", &["https://elsewhere.invalid/", "//elsewhere.invalid/", "x@elsewhere.invalid#"]),
@@ -63,35 +55,6 @@ pub(super) fn families(schema: &Value, good: &Value) -> Vec<Family> {
     families.extend(SPOILED.map(|(name, pieces)| Family { name, inputs: spoil(pieces), must_be_refused: false }));
     families.retain(|family| !family.inputs.is_empty());
     families
-}
-
-impl Sent {
-    /// All of a request but its values, read as the most lenient server would. No input may change it.
-    pub fn shape(&self) -> Value {
-        if self.method == super::recorder_ssh::METHOD {
-            // What a shell would find outside the quoted words, and which of those are options.
-            let options: Vec<_> = QUOTED.find_iter(&self.target).map(|word| word.as_str().starts_with("'-")).collect();
-            return json!({"syntax": QUOTED.replace_all(&self.target, ""), "options": options});
-        }
-        let (path, query) = self.target.split_once('?').unwrap_or((&self.target, ""));
-        let path = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
-        let segments: Vec<_> = path.split(['/', '\\']).map(|segment| matches!(segment, "" | "." | "..")).collect();
-        let keys = |pairs| json!(query_pairs(pairs).map(|(name, _)| name).collect::<Vec<_>>());
-        let headers: Vec<_> = self.headers.iter().filter_map(|header| header.split(':').next()).collect();
-        let body = crate::schema::read_json(self.body.as_bytes()).map_or_else(|_| keys(&self.body), |it| skeleton(&it));
-        json!({
-            "method": self.method, "host": self.host, "path": segments, "query": keys(query), "headers": headers,
-            "body": body,
-        })
-    }
-}
-
-fn skeleton(value: &Value) -> Value {
-    match value {
-        Value::Object(fields) => fields.iter().map(|(key, field)| (key.clone(), skeleton(field))).collect(),
-        Value::Array(items) => items.iter().map(skeleton).collect(),
-        _ => Value::Null,
-    }
 }
 
 fn walk<'a>(schema: &'a Value, value: &'a Value, pointer: String, places: &mut Vec<(String, &'a Value, &'a Value)>) {

@@ -8,6 +8,7 @@ mod recorder;
 mod recorder_ssh;
 mod replay;
 mod rig;
+mod shape;
 
 use std::{path::PathBuf, process::ExitCode};
 
