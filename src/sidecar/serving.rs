@@ -224,3 +224,43 @@ impl AsyncWrite for Muffled {
         if self.has_muffled { Poll::Ready(Ok(())) } else { Pin::new(&mut self.stream).poll_shutdown(cx) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::{
+        io::AsyncReadExt,
+        net::{TcpListener, TcpStream},
+    };
+
+    use super::*;
+    use crate::upstream::Socket;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_cut_closes_a_connection_that_is_at_rest() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        let stream = Stream::Plain(Socket::new(listener.accept().await.unwrap().0));
+        let (hold, began) = (std::cell::OnceCell::new(), tokio::time::Instant::now());
+        let answer = |request: Asked| {
+            hold.get_or_init(|| request.body().hold().unwrap());
+            async {
+                request.collect().await.unwrap();
+                Ok(Response::new(Body::from("!")))
+            }
+        };
+        let rest_and_cut = async {
+            client.write_all(b"POST / HTTP/1.1\r\ncontent-length: 1\r\n\r\n?").await.unwrap();
+            while client.read_u8().await.unwrap() != b'!' {}
+            tokio::time::sleep(10 * BEFORE_REST).await;
+            hold.get().unwrap().upgrade().expect("it is open until it is cut").cut();
+            tokio::time::sleep(10 * BEFORE_REST).await;
+        };
+        tokio::select! {
+            biased;
+            served = http1(stream, answer) => assert!(served.is_ok()),
+            () = rest_and_cut => panic!("it outlived the cut"),
+        }
+        assert_eq!(client.read(&mut [0]).await.unwrap(), 0);
+        assert!(tokio::time::Instant::now() >= began + 10 * BEFORE_REST, "it closed before the cut");
+    }
+}

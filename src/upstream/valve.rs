@@ -118,6 +118,11 @@ impl Holder {
 }
 
 impl Hold {
+    pub fn cut(&self) {
+        self.is_cut.store(true, Relaxed);
+        self.waker.wake();
+    }
+
     /// Beside its bodies, the holder and the list of open connections have a reference.
     fn open_bodies(self: &Arc<Self>) -> usize {
         Arc::strong_count(self).saturating_sub(2)
@@ -145,6 +150,12 @@ impl<B: Body> Watched<B> {
 }
 
 impl<B> Watched<B> {
+    /// Weak, since a reference counts as an open body.
+    #[cfg(test)]
+    pub fn hold(&self) -> Option<std::sync::Weak<Hold>> {
+        self.hold.as_ref().map(Arc::downgrade)
+    }
+
     fn set_backed_up(&mut self, now: bool) {
         match (&self.hold, std::mem::replace(&mut self.is_backed_up, now), now) {
             (Some(hold), false, true) => drop(hold.backed_up.fetch_add(1, Relaxed)),
@@ -220,8 +231,7 @@ impl Open {
             if owed == 0 {
                 break;
             }
-            hold.is_cut.store(true, Relaxed);
-            hold.waker.wake();
+            hold.cut();
             (owed, count) = (owed.saturating_sub(weight), count + 1);
         }
         count

@@ -92,3 +92,19 @@ async fn each_form_of_range_gets_its_bytes_or_a_refusal() {
     let shown = text(client.send(capped).await).await;
     assert!(!shown.is_empty() && masked.starts_with(&shown), "{shown}");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn azure_is_not_asked_for_the_checksum_of_a_widened_range() {
+    let (api, proxy) = start();
+    let mut client = proxy.https(HOST, api.port(), "http/1.1").await;
+    for checksum in ["x-ms-range-get-content-md5", "x-ms-range-get-content-crc64"] {
+        let mut request = asking("x-ms-range", "bytes=0-4");
+        request.headers_mut().insert(checksum, "true".parse().unwrap());
+        assert_eq!(outcome(client.send(request).await).await, "ABCDE");
+        let received = api.requests().pop().unwrap();
+        assert!(
+            received.headers["x-ms-range"] != "bytes=0-4" && !received.headers.contains_key(checksum),
+            "{received:?}"
+        );
+    }
+}
