@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use super::{
     Action,
     fill::{each, find},
-    input::{branches, listed},
+    input::{LONGEST_STRING, MOST_ITEMS, branches, listed},
 };
 
 const MOST_CANDIDATES: usize = 10_000;
@@ -14,7 +14,7 @@ const MOST_CANDIDATES: usize = 10_000;
 impl Action {
     /// `None` if no guess fits.
     pub fn sample(&self, target: usize) -> Option<Value> {
-        let mut candidates = vec![guess(&self.input)];
+        let mut candidates = vec![Some(guess(&self.input)).filter(Value::is_object)?];
         let whens = self.spec.targets.iter().flat_map(|target| &target.when);
         let mut choices: Vec<(&str, Vec<Value>)> = Vec::new();
         for (name, wanted) in whens {
@@ -45,17 +45,17 @@ fn guess(schema: &Value) -> Value {
     if let Some(value) = stated.or_else(|| listed(schema)?.first()) {
         return value.clone();
     }
-    let at_least_one = |key: &str| schema[key].as_u64().unwrap_or(1).max(1) as usize;
+    let least = |key: &str, most| schema[key].as_u64().unwrap_or(1).clamp(1, most) as usize;
     match each(&schema["type"]).iter().filter_map(Value::as_str).find(|kind| *kind != "null") {
         Some("object") => {
             let properties = schema["properties"].as_object().into_iter().flatten();
             properties.map(|(name, property)| (name.clone(), guess(property))).collect::<Map<_, _>>().into()
         }
-        Some("array") => vec![guess(&schema["items"]); at_least_one("minItems")].into(),
-        Some("string") => string(schema, at_least_one("minLength")).into(),
+        Some("array") => vec![guess(&schema["items"]); least("minItems", MOST_ITEMS)].into(),
+        Some("string") => string(schema, least("minLength", LONGEST_STRING)).into(),
         Some("boolean") => true.into(),
         Some(_) => {
-            let above = schema["exclusiveMinimum"].as_i64().map(|bound| json!(bound + 1));
+            let above = schema["exclusiveMinimum"].as_i64().map(|bound| json!(bound.saturating_add(1)));
             schema.get("minimum").cloned().or(above).or(schema.get("maximum").cloned()).unwrap_or(1.into())
         }
         None => branches(schema).and_then(|(_, all)| all.first()).map(guess).unwrap_or_default(),

@@ -92,6 +92,13 @@ fn a_lookup_gives_values_and_picks_the_target() {
 }
 
 #[test]
+fn a_schema_that_no_guess_fits_gives_no_sample() {
+    for input in ["{examples: [5]}", "{properties: {note: {minLength: 9000000000000000000}}}"] {
+        assert_eq!(action(&format!("input: {input}")).sample(0), None, "{input}");
+    }
+}
+
+#[test]
 fn free_text_neither_mentions_nor_marks_up_unless_it_may() {
     let shown = |declared: &str, text: &str| {
         let built = action(&format!("text: {{note: {declared}}}")).build(input(json!({"note": text}))).unwrap();
