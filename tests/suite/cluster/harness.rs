@@ -1,8 +1,5 @@
 //! kubectl, a namespace for each test, agents' pods, and an upstream that they can reach.
 
-// Tests use these as they need them.
-#![allow(dead_code)]
-
 use std::{
     fs::File,
     io::{BufRead, BufReader, Write},

@@ -1,15 +1,15 @@
 //! What the suites share.
 
-// Each suite uses its own part.
-#![allow(dead_code)]
-
 pub mod collector;
 pub mod console;
 pub mod namespace;
 pub mod sandbox;
 pub mod upstream;
 
-use std::time::{Duration, Instant};
+use std::{
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
 
 /// The binary under test.
 pub const POSTERN: &str = env!("CARGO_BIN_EXE_postern");
@@ -33,4 +33,11 @@ pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     wait_for(what, || holds().then_some(()));
+}
+
+/// At any depth.
+pub fn files_under(folder: &Path, extension: &str) -> Vec<PathBuf> {
+    let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let files = paths.flat_map(|path| if path.is_dir() { files_under(&path, extension) } else { vec![path] });
+    files.filter(|file| file.extension().is_some_and(|its| its == extension)).collect()
 }
