@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 use super::{
     Outcome, WrongUse,
     output::{self, Format, Output, safe, tell},
+    yaml,
 };
 use crate::{
     api::API_VERSION,
-    objects::manifest,
     policy::action::{Action, openapi},
 };
 
@@ -41,7 +41,7 @@ pub struct Import {
 pub fn run(Command::Import(args): Command) -> Outcome {
     let unusable = || format!("can't use {}", args.file.display());
     // A YAML reader takes JSON too, and this one takes the bare numbers that statuses are keyed by.
-    let document: serde_yaml::Value = serde_yaml::from_reader(manifest::open(&args.file)?).with_context(unusable)?;
+    let document: serde_yaml::Value = yaml::read(&args.file, "YAML or JSON")?;
     let document: Value = serde_json::to_value(document).with_context(unusable)?;
     let operations = openapi::operations(&document).map_err(|why| anyhow!(why)).with_context(unusable)?;
     if args.operations.is_empty() {

@@ -38,6 +38,7 @@ mod status;
 mod suggest;
 mod test;
 mod validate;
+mod yaml;
 
 use std::{process::ExitCode, sync::LazyLock};
 

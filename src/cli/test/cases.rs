@@ -8,8 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{ApprovalMode, Class, Code},
-    cli::judge::Judge,
-    objects::manifest,
+    cli::{judge::Judge, yaml},
     policy::{Call, Inspected, action::bucket_name},
 };
 
@@ -47,9 +46,8 @@ enum Verdict {
 }
 
 pub(super) fn read(file: &Path) -> anyhow::Result<Vec<Case>> {
-    let (name, text) = (file.display(), manifest::open(file)?);
-    let cases: Option<_> = serde_yaml::from_reader(text).with_context(|| format!("{name} is not a list of cases"))?;
-    cases.with_context(|| format!("{name} holds no cases; add one, or leave the file out"))
+    let cases: Option<_> = yaml::read(file, "a list of cases")?;
+    cases.with_context(|| format!("{} holds no cases; add one, or leave the file out", file.display()))
 }
 
 impl Case {

@@ -80,6 +80,13 @@ fn an_imported_draft_passes_admission() {
 }
 
 #[test]
+fn a_file_of_cases_may_begin_with_a_byte_order_mark() {
+    let cases = "\u{feff}- call: GET https://elsewhere.test/\r\n  expect: {verdict: deny}\r\n";
+    let (status, printed, _) = test(&example(), cases);
+    assert!(status == Some(0) && printed.contains("GET https://elsewhere.test/"), "{printed}");
+}
+
+#[test]
 fn a_file_that_has_lost_its_cases_does_not_pass() {
     let (status, printed, _) = test(&example(), "");
     assert!(status == Some(1) && printed.contains("holds no cases"), "{printed}");
