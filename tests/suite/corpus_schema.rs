@@ -9,7 +9,7 @@ use std::{
 use postern::schema::{Catalog, Documents, FILE_SUFFIX, Schema, Sources, read_json};
 use serde_json::Value;
 
-use crate::support::POSTERN;
+use crate::support::{POSTERN, files_under};
 
 /// Each has one case in format.json that expects a malformed value to pass. Postern refuses those values.
 const FORMATS_EXPECTED_TO_BE_IGNORED: &str = "email idn-email regex ipv4 ipv6 idn-hostname hostname date date-time \
@@ -20,9 +20,9 @@ const FORMATS_EXPECTED_TO_BE_IGNORED: &str = "email idn-email regex ipv4 ipv6 id
 fn gives_the_json_schema_suites_verdicts() {
     let remotes = corpus("json-schema-suite/remotes");
     let address = |path: &Path| format!("http://localhost:1234/{}", path.strip_prefix(&remotes).unwrap().display());
-    let known: Documents = files(&remotes).iter().map(|path| (address(path), read(path).into())).collect();
+    let known: Documents = files_under(&remotes).iter().map(|path| (address(path), read(path).into())).collect();
     let (mut agreed, mut asserted, mut failures) = (0, Vec::new(), Vec::new());
-    for path in files(&corpus("json-schema-suite/tests/draft2020-12")) {
+    for path in files_under(&corpus("json-schema-suite/tests/draft2020-12")) {
         for group in read(&path).as_array().unwrap() {
             let place = format!("{}: {}", path.display(), group["description"]);
             let compiled = Schema::compile_among(&group["schema"], &known);
@@ -49,7 +49,8 @@ fn gives_the_json_schema_suites_verdicts() {
 #[ignore = "corpus suite: needs POSTERN_CORPUS"]
 fn the_built_in_schemas_accept_exactly_what_the_originals_do() {
     let name = |path: &Path| path.file_name().unwrap().to_str().unwrap().strip_suffix(FILE_SUFFIX).unwrap().to_owned();
-    let originals: Sources = files(&corpus("foundry/schemas")).iter().map(|at| (name(at), read(at).into())).collect();
+    let originals: Sources =
+        files_under(&corpus("foundry/schemas")).iter().map(|at| (name(at), read(at).into())).collect();
     let (ours, theirs) = (Catalog::default(), Catalog::new(&originals));
     assert!(ours.names().eq(originals.keys()));
     for (name, original) in &originals {
@@ -75,11 +76,6 @@ fn doctor_says_the_same_of_the_examples_with_our_schemas_and_the_originals() {
 
 fn corpus(folder: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("POSTERN_CORPUS").expect("POSTERN_CORPUS names the corpus folder")).join(folder)
-}
-
-fn files(folder: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    paths.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
 }
 
 fn read(path: &Path) -> Value {

@@ -1,18 +1,22 @@
 //! Published skills and MCP files. All are benign, so they measure false alarms.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use postern::admission::check_resource;
 use serde_json::Value;
 
-use crate::skill_files::{json_of, skill};
+use crate::{
+    skill_files::{json_of, skill},
+    support::files_under,
+};
 
 #[test]
 #[ignore = "corpus suite: needs POSTERN_CORPUS"]
 fn every_published_file_imports_without_an_injection_finding() {
     let corpus = PathBuf::from(std::env::var_os("POSTERN_CORPUS").expect("POSTERN_CORPUS is set"));
-    let skills: Vec<_> = files(&corpus.join("skills")).iter().map(|file| file.parent().unwrap().to_owned()).collect();
-    let others = files(&corpus.join("mcp"));
+    let skills: Vec<_> =
+        files_under(&corpus.join("skills")).iter().map(|file| file.parent().unwrap().to_owned()).collect();
+    let others = files_under(&corpus.join("mcp"));
     assert!(skills.len() >= 60 && others.len() >= 44);
     let scratch = tempfile::tempdir().unwrap();
     for path in skills.iter().chain(&others).map(|path| path.to_str().unwrap()) {
@@ -29,9 +33,4 @@ fn every_published_file_imports_without_an_injection_finding() {
             assert_ne!(finding["kind"], "prompt_injection", "{path}: {finding}");
         }
     }
-}
-
-fn files(folder: &Path) -> Vec<PathBuf> {
-    let entries = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    entries.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path, process::Command};
 
-use crate::support::{POSTERN, files_under};
+use crate::support::{POSTERN, files_ending};
 
 #[test]
 fn the_crds_are_those_of_the_types() {
@@ -42,7 +42,7 @@ fn the_dockerfile_copies_all_that_the_build_needs() {
 
 fn assert_includes_exist(folder: &Path) {
     let include = regex::Regex::new(r#"include_(?:str|bytes)!\(\s*(?:concat!\(\s*)?"([^"]+)""#).unwrap();
-    for path in files_under(folder, "rs") {
+    for path in files_ending(folder, "rs") {
         for found in include.captures_iter(&fs::read_to_string(&path).unwrap()) {
             assert!(path.with_file_name(&found[1]).exists(), "{} includes {}", path.display(), &found[1]);
         }

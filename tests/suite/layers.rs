@@ -8,7 +8,7 @@ use std::{
 
 use regex::Regex;
 
-use crate::support::files_under;
+use crate::support::files_ending;
 
 const ARCHITECTURE: &str = include_str!("../../docs/architecture.md");
 
@@ -43,7 +43,7 @@ fn imports() -> BTreeMap<String, BTreeSet<String>> {
     let [single, list, inner] =
         [r"\bcrate::(\w+)", r"use crate::\{([^;]*)\};", r"\{[^{}]*\}"].map(|it| Regex::new(it).unwrap());
     let mut imports = BTreeMap::<_, BTreeSet<_>>::new();
-    for file in files_under(&source, "rs") {
+    for file in files_ending(&source, "rs") {
         let path = file.strip_prefix(&source).unwrap().with_extension("");
         let module = path.iter().next().unwrap().to_str().unwrap().to_owned();
         if module == "lib" || module == "main" || path.iter().any(|part| part == "tests") {

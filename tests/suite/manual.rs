@@ -9,7 +9,7 @@ use std::{
 
 use regex::Regex;
 
-use crate::support::{POSTERN, files_under};
+use crate::support::{POSTERN, files_ending};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -55,7 +55,7 @@ fn the_command_s_page_has_the_subcommands_and_flags_of_its_help() {
 }
 
 fn pages() -> Vec<PathBuf> {
-    files_under(&Path::new(ROOT).join("docs"), "md")
+    files_ending(&Path::new(ROOT).join("docs"), "md")
 }
 
 fn has_heading(page: &Path, anchor: &str) -> bool {

@@ -36,8 +36,11 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 }
 
 /// At any depth.
-pub fn files_under(folder: &Path, extension: &str) -> Vec<PathBuf> {
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let files = paths.flat_map(|path| if path.is_dir() { files_under(&path, extension) } else { vec![path] });
-    files.filter(|file| file.extension().is_some_and(|its| its == extension)).collect()
+    paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+}
+
+pub fn files_ending(folder: &Path, extension: &str) -> Vec<PathBuf> {
+    files_under(folder).into_iter().filter(|file| file.extension().is_some_and(|its| its == extension)).collect()
 }

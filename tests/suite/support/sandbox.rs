@@ -132,13 +132,8 @@ impl Workspace {
 
     /// The files under a folder that hold these bytes.
     pub fn files_holding(&self, folder: impl AsRef<Path>, needle: &str) -> Vec<PathBuf> {
-        let entries = fs::read_dir(self.0.path().join(folder)).unwrap().map(|entry| entry.unwrap().path());
         let holds = |file: &PathBuf| memchr::memmem::find(&fs::read(file).unwrap(), needle.as_bytes()).is_some();
-        let search = |path: PathBuf| match path.is_dir() {
-            true => self.files_holding(&path, needle),
-            false => Some(path).into_iter().filter(holds).collect(),
-        };
-        entries.flat_map(search).collect()
+        super::files_under(&self.0.path().join(folder)).into_iter().filter(holds).collect()
     }
 }
 
