@@ -80,6 +80,7 @@ pub(super) fn describe_contract(shared: &Shared) -> Result<Value, Refusal> {
         let (class, approval) = (compiled.map(|rule| rule.class), compiled.map(|rule| rule.approval));
         Rule { networks: Vec::new(), ca_bundle: None, class, approval: approval.unwrap_or_default(), ..rule.clone() }
     };
+    let of_skills = contract.rules().iter().filter(|rule| rule.skill.is_some()).map(|rule| &rule.spec);
     Ok(json!({
         "contract": policy.name,
         "digest": contract.digest(),
@@ -87,7 +88,7 @@ pub(super) fn describe_contract(shared: &Shared) -> Result<Value, Refusal> {
         "mode": spec.mode,
         "onViolation": spec.on_violation,
         "rates": Class::ALL.map(|class| (class.name().to_owned(), json!(spec.rates.of(class)))).into_iter().collect::<Value>(),
-        "rules": spec.rules.iter().map(shown).collect::<Vec<_>>(),
+        "rules": spec.rules.iter().chain(of_skills).map(shown).collect::<Vec<_>>(),
         "actions": contract.actions().map(|action| action.describe()).collect::<Vec<_>>(),
         "tolerate": spec.tolerate,
         "produces": spec.produces,

@@ -30,6 +30,15 @@ async fn the_variables_that_it_prints_are_all_that_curl_needs() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn the_agent_is_told_the_rules_of_its_skills_without_their_networks() {
+    let proxy = Proxy::start(json!({"skills": [{"name": "npm", "host": HOST, "networks": ["10.20.0.0/16"]}]}), &[]);
+    let mut client = Client::over(proxy.tcp("postern.internal", 80).await, "http://postern.internal".into(), "").await;
+    let told = client.read("/v1/contract").await;
+    let rule = &serde_json::from_str::<Value>(&told).unwrap()["rules"][0];
+    assert!(rule["name"] == "npm/read" && rule["host"] == HOST && !told.contains("10.20"), "{told}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn without_its_token_it_serves_nobody_and_halts_nothing() {
     let web = Upstream::http().start();
     let proxy = Proxy::start(json!({"rules": [plain_rule(web.port())], "onViolation": "halt"}), &[]);
