@@ -69,7 +69,6 @@ impl Sockets {
         let socket = socket2::Socket::new(Domain::for_address(address), kind, None)?;
         socket.set_nonblocking(true)?;
         #[cfg(target_os = "linux")]
-        #[cfg(target_os = "linux")]
         self.mark.map(|mark| socket.set_mark(mark)).transpose()?;
         Ok(socket)
     }
