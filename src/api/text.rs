@@ -32,6 +32,11 @@ pub fn printable(text: &str) -> String {
     safe_start(text, 200).replace('"', "\\\"")
 }
 
+/// For XML and for Slack, where `<` opens a tag.
+pub fn with_entities(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
 /// As in `1 call` and `2 calls`, or `2 properties`.
 pub fn count(number: u64, noun: &str) -> String {
     match noun.strip_suffix("ty") {

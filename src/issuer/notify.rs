@@ -8,7 +8,7 @@ use serde_json::json;
 use tokio::{sync::Semaphore, time::timeout};
 
 use crate::{
-    api::Protocol,
+    api::{Protocol, with_entities},
     policy::{Call, Route},
     upstream::{Flavour, Target, Upstreams},
     wire::Secret,
@@ -47,7 +47,7 @@ impl Notifier {
 
 /// The text has the agent's words in it, and Slack's links and mentions all start with `<`.
 fn message(text: &str) -> String {
-    let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    let text = with_entities(text);
     json!({"text": text, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false}).to_string()
 }
 

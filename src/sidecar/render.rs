@@ -10,7 +10,10 @@ use memchr::memmem;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use crate::call::{Refused, headers::POSTERN_ERROR};
+use crate::{
+    api::with_entities,
+    call::{Refused, headers::POSTERN_ERROR},
+};
 
 const GRPC_ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 const LONGEST_LINE: usize = 1000;
@@ -88,7 +91,7 @@ impl Reader {
                 "reason": refusal.code, "code": status.as_u16(), "ok": false, "error": body["error"],
             })),
             Self::S3 => {
-                let text = line.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+                let text = with_entities(&line);
                 (
                     status,
                     "application/xml",

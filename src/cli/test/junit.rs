@@ -1,6 +1,7 @@
 //! Results as JUnit XML.
 
 use super::Check;
+use crate::api::with_entities;
 
 pub(super) fn report(checks: &[Check]) -> String {
     let suites: String = checks.chunk_by(|a, b| a.suite == b.suite).map(suite).collect();
@@ -24,5 +25,5 @@ fn counts(checks: &[Check]) -> String {
 
 /// A check's texts have no control characters.
 fn escaped(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    with_entities(text).replace('"', "&quot;")
 }
