@@ -10,11 +10,12 @@ use regex::Regex;
 
 use crate::support::files_ending;
 
-const ARCHITECTURE: &str = include_str!("../../docs/architecture.md");
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 #[test]
 fn no_module_imports_one_above_it_and_no_role_another() {
-    let table = ARCHITECTURE.split_once("## The source").unwrap().1.lines().filter(|line| line.starts_with("| `"));
+    let page = fs::read_to_string(Path::new(ROOT).join("docs/architecture.md")).unwrap();
+    let table = page.split_once("## The source").unwrap().1.lines().filter(|line| line.starts_with("| `"));
     let rows = table.map(|row| row.split('|').nth(1).unwrap().split('`').skip(1).step_by(2));
     let layer: BTreeMap<_, _> = rows.enumerate().flat_map(|(n, row)| row.map(move |module| (module, n))).collect();
     let imports = imports();
@@ -39,7 +40,7 @@ fn no_modules_import_each_other() {
 
 /// For each top-level module, the others that it names outside its tests.
 fn imports() -> BTreeMap<String, BTreeSet<String>> {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let source = Path::new(ROOT).join("src");
     let [single, list, inner] =
         [r"\bcrate::(\w+)", r"use crate::\{([^;]*)\};", r"\{[^{}]*\}"].map(|it| Regex::new(it).unwrap());
     let mut imports = BTreeMap::<_, BTreeSet<_>>::new();

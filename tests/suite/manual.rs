@@ -28,15 +28,16 @@ fn every_link_leads_to_a_file_and_a_heading() {
 
 #[test]
 fn the_readme_leads_to_every_page() {
+    let readme = fs::read_to_string(Path::new(ROOT).join("README.md")).unwrap();
     for page in pages() {
         let link = format!("(docs/{})", page.file_name().unwrap().display());
-        assert!(include_str!("../../README.md").contains(&link), "README.md has no {link}");
+        assert!(readme.contains(&link), "README.md has no {link}");
     }
 }
 
 #[test]
 fn the_command_s_page_has_the_subcommands_and_flags_of_its_help() {
-    let page = include_str!("../../docs/cli.md");
+    let page = fs::read_to_string(Path::new(ROOT).join("docs/cli.md")).unwrap();
     let flag = Regex::new(r"--[a-z][a-z-]+").unwrap();
     let (mut commands, mut flags) = (vec![String::new()], BTreeSet::new());
     while let Some(command) = commands.pop() {
@@ -49,7 +50,7 @@ fn the_command_s_page_has_the_subcommands_and_flags_of_its_help() {
         let names = listed.map_while(|line| line.split_whitespace().next()).filter(|name| *name != "help");
         commands.extend(names.map(|name| format!("{command} {name}")));
     }
-    let documented: BTreeSet<_> = flag.find_iter(page).map(|found| found.as_str().to_owned()).collect();
+    let documented: BTreeSet<_> = flag.find_iter(&page).map(|found| found.as_str().to_owned()).collect();
     let differing: Vec<_> = flags.symmetric_difference(&documented).collect();
     assert!(differing.is_empty(), "only one of docs/cli.md and the help has {differing:?}");
 }
