@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Host, Inspected,
     action::Invocation,
+    host::port_of,
     narrow::{Content, query_pairs},
     path,
 };
@@ -81,7 +82,8 @@ impl Call {
         let protocol = serde_json::from_value::<Protocol>(uri.scheme_str().into())
             .map_err(|_| invalid("the URL must start with https://, http://, tls:// or tcp://"))?;
         let host = Host::parse(uri.host().unwrap_or_default()).map_err(|why| invalid(format!("bad host: {why}")))?;
-        let port = uri.port_u16().or(protocol.default_port()).ok_or_else(|| invalid("a tcp URL needs a port"))?;
+        let port = port_of(&uri).map_err(invalid)?.or(protocol.default_port());
+        let port = port.ok_or_else(|| invalid("a tcp URL needs a port"))?;
         let origin = Self::connection(protocol, host, port);
         if !protocol.is_http() {
             return Ok(origin);

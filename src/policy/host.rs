@@ -92,6 +92,13 @@ impl HostPattern {
     }
 }
 
+/// Unlike `Uri::port_u16`, this tells a mistyped port from none.
+pub fn port_of(uri: &http::Uri) -> Result<Option<u16>, &'static str> {
+    let written = uri.authority().and_then(|authority| authority.as_str().rsplit(['@', ']']).next()?.split_once(':'));
+    let written = written.map(|(_, port)| port).filter(|port| !port.is_empty());
+    written.map(|port| port.parse().map_err(|_| "the URL's port is not a number up to 65535")).transpose()
+}
+
 fn is_numeric(host: &Host) -> bool {
     host.address().is_some() || host.as_str().rsplit('.').next().is_some_and(|last| last.parse::<u32>().is_ok())
 }

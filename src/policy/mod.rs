@@ -31,7 +31,7 @@ pub use bucket::{Bucket, BucketName, Buckets};
 pub use call::{Call, Traceparent};
 pub use contract::{Allowed, Contract, MOST_RULES, Verdict};
 pub use grants::{Granted, Grants, Terms, parse_header_name};
-pub use host::Host;
+pub use host::{Host, port_of};
 pub use narrow::Inspected;
 pub use rule::{CompiledRule, Undo};
 pub use skills::check_skill_rules;

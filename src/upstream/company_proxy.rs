@@ -9,7 +9,7 @@ use hyper_util::{client::proxy::matcher::Matcher, rt::TokioIo};
 use tokio::net::TcpStream;
 
 use super::{DialError, Dialer, Socket};
-use crate::policy::Host;
+use crate::policy::{Host, port_of};
 
 #[derive(Clone)]
 pub struct CompanyProxy {
@@ -28,7 +28,7 @@ impl FromStr for CompanyProxy {
         let proxy = matcher.intercept(&http::Uri::from_static("http://any")).ok_or(FORM)?;
         let uri = proxy.uri();
         let host = uri.host().filter(|_| uri.scheme_str() == Some("http")).ok_or(FORM)?;
-        Ok(Self { host: host.into(), port: uri.port_u16().unwrap_or(80), authorization: proxy.basic_auth().cloned() })
+        Ok(Self { host: host.into(), port: port_of(uri)?.unwrap_or(80), authorization: proxy.basic_auth().cloned() })
     }
 }
 
@@ -57,5 +57,17 @@ impl CompanyProxy {
         let mut socket = Socket::new(tunnel.io.into_inner());
         socket.unread(&tunnel.read_buf);
         Ok(socket)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mistyped_port_is_not_read_as_80() {
+        let port = |url: &str| url.parse::<CompanyProxy>().ok().map(|proxy| proxy.port);
+        let urls = ["http://user:1@proxy.test", "http://proxy.test:3128", "http://user:1@proxy.test:312800"];
+        assert_eq!(urls.map(port), [Some(80), Some(3128), None]);
     }
 }

@@ -58,6 +58,14 @@ fn hosts_ignore_case_a_final_dot_and_the_default_port() {
 }
 
 #[test]
+fn a_mistyped_port_is_not_read_as_the_default() {
+    let port = |authority| Call::from_url("GET", &format!("https://{authority}/x")).ok().map(|call| call.port);
+    assert_eq!(["a.test:84430", "a.test:8x43", "[::1]:84430"].map(port), [None; 3]);
+    assert_eq!(["a.test", "a.test:", "[::1]", "user:84430@a.test"].map(port), [Some(443); 4]);
+    assert_eq!(["a.test:8443", "[::1]:8443"].map(port), [Some(8443); 2]);
+}
+
+#[test]
 fn dot_segments_are_refused_in_every_spelling() {
     let spellings = ". .. %2e %2E%2e .%2e ..; ..;x=1 %252e%252e a%2F..%2Fb a%5C.. ..%20 ..%00 %c0%ae%c0%ae %u002e \
                      %ef%bc%8e%ef%bc%8e ..%3Fx a\\b";
