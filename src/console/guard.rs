@@ -12,7 +12,7 @@ use axum::{
 };
 use http::{HeaderValue, Method, StatusCode, Uri, uri::Authority};
 
-use crate::{objects::local::new_uid, wire::Secret};
+use crate::{api::random_id, wire::Secret};
 
 const HEADERS: [(&str, &str); 7] = [
     (
@@ -49,7 +49,7 @@ pub async fn admit(State(guard): State<Arc<Guard>>, mut request: Request, next: 
 
 impl Guard {
     pub fn new() -> Self {
-        Self { token: Secret::new(new_uid()) }
+        Self { token: Secret::new(random_id()) }
     }
 
     pub fn root(&self) -> String {

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 
 use super::{
     Shared, diff, meters,
-    plan::{Details, Plan, Proposal, random_id},
+    plan::{Details, Plan, Proposal},
     view::{Held, Party, basis, denied},
 };
 use crate::{
-    api::{ApprovalMode, Attestation, Class, Code, DryRunKind, Refusal, Reversibility, digest_of_bytes},
+    api::{ApprovalMode, Attestation, Class, Code, DryRunKind, Refusal, Reversibility, digest_of_bytes, random_id},
     audit::Kind,
     policy::{Allowed, Granted, INSPECT_LIMIT, Values},
     telemetry::clock,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    api::{ApprovalMode, Class, Code, Rate, RateScope, Refusal, Rule, digest_of},
+    api::{ApprovalMode, Class, Code, Rate, RateScope, Refusal, Rule, digest_of, random_id},
     objects::Key,
     policy::{BucketName, Undo},
     telemetry::clock,
@@ -186,10 +186,4 @@ impl Plan {
         self.row.state = State::Attested;
         json!({"plan": self.row.id, "by": by, "attestation": self.details.attestation, "agent_reason": reason})
     }
-}
-
-pub(super) fn random_id() -> String {
-    let mut bytes = [0; 16];
-    aws_lc_rs::rand::fill(&mut bytes).expect("the system has a source of randomness");
-    hex::encode(bytes)
 }

@@ -13,13 +13,13 @@ use super::{
     state_folder, trust_bundle,
 };
 use crate::{
-    api::{SessionPod, session_name},
+    api::{SessionPod, random_id, session_name},
     capture::Listeners,
     issuer::Issuer,
     ledger::Ledger,
     objects::{
         Key, Objects,
-        local::{Local, StateFolder, new_uid},
+        local::{Local, StateFolder},
     },
     sidecar::{Authority, Sidecar},
     upstream::{self, public_roots},
@@ -67,7 +67,7 @@ impl Unconfined {
         let (loaded, contract, _) = Loaded::new(files, secrets, contract)?;
         let placeholders = loaded.declared.placeholders_of(&contract);
         let contract = loaded.contract.clone();
-        let pod = SessionPod { name: name.into(), uid: new_uid(), ..SessionPod::default() };
+        let pod = SessionPod { name: name.into(), uid: random_id(), ..SessionPod::default() };
         let session = Key::new(&contract.namespace, session_name(&pod.name, &pod.uid));
         let (state, _) = state_folder(state.as_deref(), &session.name)?;
         let (run, alive) = state.begin_run(&session.name)?;

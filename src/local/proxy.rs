@@ -9,7 +9,10 @@ use tokio::net::TcpListener;
 
 use super::attended::{Inputs, Unconfined};
 use crate::{
-    api::pod::{PLACEHOLDER, agent_env},
+    api::{
+        pod::{PLACEHOLDER, agent_env},
+        random_id,
+    },
     sidecar::write_trust_folder,
     telemetry::otel::{self, Place},
 };
@@ -38,9 +41,7 @@ impl Proxy {
         let trust = tempfile::Builder::new().prefix("postern-trust-").tempdir()?;
         write_trust_folder(trust.path(), &session.trust_bundle).context("can't write the trust bundle")?;
 
-        let mut token = [0; 16];
-        aws_lc_rs::rand::fill(&mut token)?;
-        let login = secrecy::SecretString::from(format!("postern:{}", hex::encode(token)));
+        let login = secrecy::SecretString::from(format!("postern:{}", random_id()));
         let url = format!("http://{}@{}", login.expose_secret(), listener.local_addr()?);
         session.sidecar.serve_as_proxy(listener, &login);
 

@@ -16,13 +16,10 @@ use super::{
     state_folder, trust_bundle,
 };
 use crate::{
-    api::{SandboxContract, SessionPod, session_name},
+    api::{SandboxContract, SessionPod, random_id, session_name},
     call::name_variables,
     ledger::Ledger,
-    objects::{
-        Key,
-        local::{new_uid, shell_word},
-    },
+    objects::{Key, local::shell_word},
     sidecar::{Authority, Sidecar},
     telemetry::{
         otel::{self, Place},
@@ -62,7 +59,7 @@ pub async fn run(options: Options) -> anyhow::Result<u8> {
 
     let contract = loaded.contract.clone();
     let program = options.command.iter().take(1).map(|program| program.to_string_lossy().into()).collect();
-    let pod = SessionPod { name: contract.name.clone(), uid: new_uid(), images: program, ..SessionPod::default() };
+    let pod = SessionPod { name: contract.name.clone(), uid: random_id(), images: program, ..SessionPod::default() };
     let session = session_name(&pod.name, &pod.uid);
     let (state, state_paths) = state_folder(options.state.as_deref(), &session)?;
     let hidden: Vec<PathBuf> = loaded.files.real_paths().map(Into::into).chain(state_paths).collect();

@@ -181,7 +181,6 @@ impl<T> Shared<T> {
             Change::Applied(object) => drop(self.store(object, convert)),
             Change::Deleted(key) => self.set(key, None),
             Change::Lost => sent_ahead.clear(),
-            Change::Regained => {}
         }
     }
 

@@ -81,8 +81,6 @@ pub enum Change {
     Deleted(Key),
     /// Changes may be going unseen.
     Lost,
-    /// The source answers again, and nothing was missed.
-    Regained,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]

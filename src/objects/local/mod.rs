@@ -25,11 +25,8 @@ use kube::api::ApiResource;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
+pub use self::folder::{RunFolder, StateFolder};
 use self::view::{Id, Stored, View, revise};
-pub use self::{
-    folder::{RunFolder, StateFolder},
-    view::new_uid,
-};
 use super::{Change, Error, Event, Key, Part, Result, Selection, Store};
 use crate::{api::API_VERSION, sync::lock, telemetry::terminal::tell};
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::folder::{self, RunFolder, StateFolder};
 use crate::{
-    api::digest_of,
+    api::{digest_of, random_id},
     objects::{Change, Error, Key, Result, Selection},
     telemetry::clock,
 };
@@ -193,7 +193,7 @@ fn patched(mut object: Value, patch: &Value, before: Option<&Value>) -> Value {
 pub fn revise(object: &mut Value, before: Option<&Value>) {
     let Some(before) = before else {
         let first =
-            json!({"uid": new_uid(), "creationTimestamp": clock::now(), "generation": 1, "resourceVersion": "1"});
+            json!({"uid": random_id(), "creationTimestamp": clock::now(), "generation": 1, "resourceVersion": "1"});
         return json_patch::merge(&mut object["metadata"], &first);
     };
     for field in ["uid", "creationTimestamp", "generation", "resourceVersion"] {
@@ -208,12 +208,6 @@ pub fn revise(object: &mut Value, before: Option<&Value>) {
         object["metadata"]["generation"] =
             json!(before["metadata"]["generation"].as_i64().unwrap_or(0).wrapping_add(1));
     }
-}
-
-pub fn new_uid() -> String {
-    let mut bytes = [0; 16];
-    aws_lc_rs::rand::fill(&mut bytes).expect("the kernel gives random bytes");
-    hex::encode(bytes)
 }
 
 /// One damaged file stops nothing else.

@@ -25,7 +25,10 @@ use tokio_rustls::TlsConnector;
 
 use self::link::{Link, Service};
 use super::{Client, Role, Transport, blackboard, client::LARGEST_MESSAGE, server::UNFIT};
-use crate::upstream::{Dialer, client_tls};
+use crate::{
+    api::random_id,
+    upstream::{Dialer, client_tls},
+};
 
 /// On a request that a replica may have acted on already.
 pub const RESENT: &str = "postern-resent";
@@ -79,9 +82,7 @@ impl Transport for Remote {
             head.headers.extend(self.authorization().await?.map(|token| (AUTHORIZATION, token)));
             let (body, is_stream) = (to_bytes(body, LARGEST_MESSAGE).await?, head.method == Method::GET);
             if NEED_AN_ID.iter().any(|route| head.uri.path().starts_with(route)) {
-                let mut id = [0; 16];
-                aws_lc_rs::rand::fill(&mut id)?;
-                head.headers.insert(blackboard::CHANGE_ID, hex::encode(id).try_into()?);
+                head.headers.insert(blackboard::CHANGE_ID, random_id().try_into()?);
             }
             let mut tries = 0;
             loop {

@@ -14,7 +14,7 @@ use std::{
 
 use prometheus::IntGauge;
 
-use crate::{telemetry::register, wire::ledger::LARGEST_BATCH};
+use crate::{api::random_id, telemetry::register, wire::ledger::LARGEST_BATCH};
 
 const FULL_SEGMENT: u64 = 512 << 10;
 
@@ -60,8 +60,6 @@ impl Segments {
         }
         closed.sort_by_key(|segment| segment.number);
 
-        let mut stream = [0; 16];
-        aws_lc_rs::rand::fill(&mut stream).map_err(io::Error::other)?;
         let number = closed.last().map_or(0, |last: &Segment| last.number.saturating_add(1));
         let depth = closed.iter().map(|segment| segment.length).sum();
         DEPTH.add(depth as i64);
@@ -70,7 +68,7 @@ impl Segments {
             _lock: lock,
             full_segment: FULL_SEGMENT.min(limit / 8).max(1),
             closed: closed.into(),
-            open: Segment { number, stream: hex::encode(stream), start: 0, length: 0, acknowledged: 0 },
+            open: Segment { number, stream: random_id(), start: 0, length: 0, acknowledged: 0 },
             file: None,
             depth,
         })
