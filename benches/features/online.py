@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import ssl
 import subprocess
 import sys
 from collections.abc import Callable
@@ -97,18 +98,20 @@ def through_postern(errand: Errand, size: int) -> float:
     return float(confined(contract(), new_folder(), sys.executable, agent, "none", verb, url, says, cwd=folder))
 
 
-def directly(errand: Errand, size: int) -> float:
+def directly(errand: Errand, size: int, more_roots: str = "") -> float:
     start_upstream()
     folder, verb, path, says = errand(size)
-    trust = [f"{name}={CERTIFICATE}" for name in ("SSL_CERT_FILE", "GIT_SSL_CAINFO", "npm_config_cafile")]
+    roots = new_file(CERTIFICATE.read_text() + more_roots, "roots.pem")
+    trust = [f"{name}={roots}" for name in ("SSL_CERT_FILE", "GIT_SSL_CAINFO", "npm_config_cafile")]
     agent = [sys.executable, HERE / "agent.py", "bench-token", verb, f"https://{ADDRESS}{path}", says]
     return float(output("env", "no_proxy=*", *trust, *agent, cwd=folder))
 
 
-def compared(title: str, unit: str, small: int, usual: int) -> Callable[[Errand], None]:
-    def add(errand: Errand) -> None:
+def compared(title: str, unit: str, small: int, usual: int) -> Callable[[Errand], Errand]:
+    def add(errand: Errand) -> Errand:
         row(title, unit, small, usual)(lambda size: through_postern(errand, size))
         row(f"{title}, direct", unit, small, usual)(lambda size: directly(errand, size))
+        return errand
 
     return add
 
@@ -181,3 +184,9 @@ def clone(size: int) -> tuple[Path, str, str, str]:
 def install(count: int) -> tuple[Path, str, str, str]:
     package = {"dependencies": {f"p{n}": "1.0.0" for n in range(count)}}
     return new_file(json.dumps(package), "package.json").parent, "install", "/npm/", ""
+
+
+@row("`npm install`, direct, with the public roots as its `cafile`", "packages", 1, 10)
+def install_with_roots(count: int) -> float:
+    """An agent's `cafile` holds them, and npm parses it again for each connection."""
+    return directly(install, count, Path(ssl.get_default_verify_paths().cafile).read_text())
