@@ -1,8 +1,14 @@
 //! Checks of a contract as a whole: errors between its rules, and warnings.
 
-use std::{collections::HashMap, time::Duration};
+use std::{cell::LazyCell, collections::HashMap, time::Duration};
 
-use super::{CompiledRule, coverage::Coverage, host::HostPattern, pattern::Segment, rule::check_rate};
+use super::{
+    CompiledRule,
+    coverage::Coverage,
+    host::HostPattern,
+    pattern::{PathPattern, Segment},
+    rule::check_rate,
+};
 use crate::api::{Class, Problem, Problems, Protocol, SandboxContractSpec, Timeouts};
 
 const LONGEST_APPROVAL_WAIT: Duration = Duration::from_secs(300);
@@ -27,7 +33,7 @@ pub(super) fn check(spec: &SandboxContractSpec, rules: &[CompiledRule], problems
 pub(super) fn warnings(allowed: &[CompiledRule], forbidden: &[CompiledRule]) -> Vec<Problem> {
     let mut bans = HashMap::<_, Vec<_>>::new();
     for rule in forbidden.iter().filter(|rule| rule.coverage.narrowing.is_none() && !rule.spec.upgrade) {
-        bans.entry(&rule.coverage.host).or_default().push(rule);
+        bans.entry(&rule.coverage.host).or_default().push((rule, folded(&rule.coverage)));
     }
     let mut warnings = Problems::default();
     for rule in allowed {
@@ -46,7 +52,8 @@ pub(super) fn warnings(allowed: &[CompiledRule], forbidden: &[CompiledRule]) -> 
         hosts.extend([coverage.host.clone(), HostPattern::Any]);
         // A warning is not worth comparing every pair of a large contract.
         let mut candidates = hosts.iter().filter_map(|host| bans.get(host)).flat_map(|bans| bans.iter().take(100));
-        if let Some(ban) = candidates.find(|ban| swallows(ban, coverage)) {
+        let paths = LazyCell::new(|| folded(coverage));
+        if let Some((ban, _)) = candidates.find(|(ban, wide)| swallows(ban, coverage) && contains_all(wide, &paths)) {
             warnings
                 .add(field, format!("can never match, since the forbidden rule {} covers it; narrow that", ban.name()));
         }
@@ -97,14 +104,20 @@ fn check_shared_ports(rules: &[CompiledRule], problems: &mut Problems) {
     }
 }
 
-/// Whether a forbidden rule on the same host plainly covers all of another.
+/// Whether a forbidden rule on the same host plainly covers all of another, paths aside.
 fn swallows(ban: &CompiledRule, rule: &Coverage) -> bool {
-    let covers_path = |path: &[Segment]| ban.coverage.paths.iter().any(|wide| contains(&wide.folded(), path));
     let methods = &ban.coverage.methods;
     (ban.spec.protocol == rule.protocol || ban.spec.protocol.is_http() && rule.protocol.is_http())
         && ban.spec.port.is_none_or(|port| port == rule.port)
         && (methods.is_empty() || rule.methods.iter().all(|method| methods.contains(method)))
-        && rule.paths.iter().all(|path| covers_path(&path.folded()))
+}
+
+fn folded(coverage: &Coverage) -> Vec<Vec<Segment>> {
+    coverage.paths.iter().map(PathPattern::folded).collect()
+}
+
+fn contains_all(wide: &[Vec<Segment>], narrow: &[Vec<Segment>]) -> bool {
+    narrow.iter().all(|narrow| wide.iter().any(|wide| contains(wide, narrow)))
 }
 
 fn contains(wide: &[Segment], narrow: &[Segment]) -> bool {
