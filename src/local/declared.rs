@@ -153,9 +153,13 @@ impl Declared {
         object["data"][key] = BASE64_STANDARD.encode(value).into();
     }
 
-    /// Leaves out every other contract.
-    pub fn keep_contract(&mut self, kept: Option<&Key>) {
-        self.0.retain(|(kind, key), _| kind != CONTRACT || Some(key) == kept);
+    /// The contracts other than `own`, and then all the rest.
+    pub fn split_contracts(&self, own: Option<&Key>) -> (Vec<&Value>, Vec<Value>) {
+        let (mut others, mut rest) = (Vec::new(), Vec::new());
+        for ((kind, key), object) in &self.0 {
+            if kind == CONTRACT && Some(key) != own { others.push(object) } else { rest.push(object.clone()) }
+        }
+        (others, rest)
     }
 
     pub fn into_objects(self) -> Vec<Value> {

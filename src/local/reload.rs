@@ -32,7 +32,6 @@ pub struct Loaded {
     pub files: Files,
     pub secrets: EnvironmentSecrets,
     pub contract: Key,
-    /// Every contract is checked, but only the session's own is kept.
     pub declared: Declared,
     texts: Vec<Text>,
 }
@@ -57,6 +56,12 @@ impl Loaded {
         Ok((Self { files, secrets, contract: Key::of(&contract.metadata), declared, texts }, contract, warnings))
     }
 
+    /// The roles would compile and record every contract that they saw, so they see only the session's.
+    fn declare_in(&self, store: &Local) -> anyhow::Result<()> {
+        let (others, rest) = self.declared.split_contracts(Some(&self.contract));
+        store.declare_with_idle(rest, &others)
+    }
+
     /// Reads the files again, and gives whether any object has changed.
     fn update(&mut self) -> anyhow::Result<bool> {
         let texts = self.files.read()?;
@@ -73,7 +78,7 @@ impl Reloader {
     /// Makes the run's store, and fills it.
     pub fn new(loaded: Loaded, state: &StateFolder, run: &RunFolder) -> anyhow::Result<Self> {
         let store = Local::for_run(state.clone(), run.clone());
-        store.declare(loaded.declared.clone().into_objects())?;
+        loaded.declare_in(&store)?;
         Ok(Self { loaded, store, state_folders: [state.patches(), run.objects()], fault: None })
     }
 
@@ -106,7 +111,7 @@ impl Reloader {
         match self.loaded.update() {
             Ok(false) if self.fault.is_none() => self.store.refresh(),
             Ok(_) => {
-                self.store.declare(self.loaded.declared.clone().into_objects())?;
+                self.loaded.declare_in(&self.store)?;
                 match self.fault.take() {
                     Some(_) => tell("the files are valid again, and in force"),
                     None => tracing::info!("the edited files are in force"),
@@ -114,9 +119,8 @@ impl Reloader {
                 Ok(())
             }
             Err(error) => {
-                let mut withdrawn = self.loaded.declared.clone();
-                withdrawn.keep_contract(None);
-                self.store.declare(withdrawn.into_objects())?;
+                let (_withdrawn, rest) = self.loaded.declared.split_contracts(None);
+                self.store.declare(rest)?;
                 let fault = format!("{error:#}");
                 if self.fault.replace(fault.clone()).as_ref() != Some(&fault) {
                     tell(format_args!("{fault}\nevery call is refused until this is put right"));
@@ -134,9 +138,7 @@ fn for_session(
 ) -> anyhow::Result<(Declared, SandboxContract, Vec<Finding>)> {
     let (mut declared, warnings) = Declared::parse(texts)?;
     let contract = declared.contract(name)?;
-    let key = Key::of(&contract.metadata);
-    declared.keep_contract(Some(&key));
-    secrets.add_to(&mut declared, &key.namespace);
+    secrets.add_to(&mut declared, &Key::of(&contract.metadata).namespace);
     Ok((declared, contract, warnings))
 }
 

@@ -54,7 +54,13 @@ impl Local {
 
     /// Replaces the run's declared objects. Each has a kind, a name and a namespace.
     pub fn declare(&self, objects: Vec<Value>) -> anyhow::Result<()> {
-        let without_secrets: Vec<_> = objects.iter().filter(|object| object["apiVersion"] == API_VERSION).collect();
+        self.declare_with_idle(objects, &[])
+    }
+
+    /// The same, with more objects that commands see and the run itself doesn't.
+    pub fn declare_with_idle(&self, objects: Vec<Value>, idle: &[&Value]) -> anyhow::Result<()> {
+        let all = objects.iter().chain(idle.iter().copied());
+        let without_secrets: Vec<_> = all.filter(|object| object["apiVersion"] == API_VERSION).collect();
         let written = self.0.run.iter().try_for_each(|run| folder::write(&run.declared(), &without_secrets));
         self.view().declare(objects);
         self.refresh().and(written)
