@@ -75,10 +75,8 @@ impl<'a> Offline<'a> {
         }
         let credentials: Vec<_> = of_kind("Credential").flat_map(Credential::deserialize).collect();
         let mut linked = HashMap::<_, Vec<_>>::new();
-        for (place, Credential { metadata, spec, .. }) in credentials.iter().enumerate() {
-            let granted = spec.grants.iter().flat_map(|grant| &grant.contracts);
-            let names = granted.chain(&metadata.name).map(String::as_str).chain(spec.source.secrets());
-            names.for_each(|name| linked.entry(name.to_owned()).or_default().push(place));
+        for (place, credential) in credentials.iter().enumerate() {
+            links_of(credential).into_iter().for_each(|name| linked.entry(name.to_owned()).or_default().push(place));
         }
         Self { contracts, credentials, linked }
     }
@@ -114,13 +112,24 @@ impl<'a> Offline<'a> {
         template(object).map(|_| self.admit(&mut object.clone(), &Sidecar::default())).unwrap_or_default()
     }
 
-    /// A Credential bears on a pod only through a name that the pod or its contract holds.
     fn credentials_linked_to(&self, pod: &Value, contract: &SandboxContractSpec) -> Vec<&Credential> {
-        let mut names: BTreeSet<_> = contract.credentials().collect();
-        add_texts(pod, &mut names);
+        let names = links_in(pod, contract);
         let places: BTreeSet<_> = names.into_iter().filter_map(|name| self.linked.get(name)).flatten().collect();
         places.into_iter().map(|place| &self.credentials[*place]).collect()
     }
+}
+
+/// A Credential bears on a pod only if one of these names is among the pod's [`links_in`].
+pub fn links_of(Credential { metadata, spec, .. }: &Credential) -> Vec<&str> {
+    let granted = spec.grants.iter().flat_map(|grant| &grant.contracts);
+    granted.chain(&metadata.name).map(String::as_str).chain(spec.source.secrets()).collect()
+}
+
+/// Every name that the pod or its contract holds.
+pub fn links_in<'a>(pod: &'a Value, contract: &'a SandboxContractSpec) -> BTreeSet<&'a str> {
+    let mut names = contract.credentials().collect();
+    add_texts(pod, &mut names);
+    names
 }
 
 #[cfg(test)]

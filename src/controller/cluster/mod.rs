@@ -18,7 +18,7 @@ use tokio::{sync::watch, task::JoinSet};
 
 use super::Controller;
 use crate::{
-    admission::pod::Sidecar,
+    admission::{pod::Sidecar, workload},
     objects::{AgentPod, Mirror, Selection},
     wire::{Client, server::Certificate},
 };
@@ -66,10 +66,9 @@ impl InCluster {
         tasks.spawn(keeper.run());
         tasks.spawn(pods::Pods::new(controller.clone(), pods, retention).run());
         settings.wait_for(|sidecar| !sidecar.ca.is_empty()).await?;
-        Ok(Self {
-            webhook: Arc::new(webhook::Webhook { controller, kube, namespaces, settings, former_ca }),
-            _tasks: tasks,
-        })
+        let credentials_by_link = controller.shared.credentials.index(workload::links_of);
+        let webhook = webhook::Webhook { controller, kube, namespaces, credentials_by_link, settings, former_ca };
+        Ok(Self { webhook: Arc::new(webhook), _tasks: tasks })
     }
 
     /// The control plane's CA certificates, as PEM.

@@ -1,6 +1,7 @@
 //! The webhooks. They gather what [`admission`] needs to know, and it decides.
 
 use std::{
+    collections::BTreeMap,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -27,7 +28,7 @@ use crate::{
     },
     api::{Credential, GROUP, SandboxContract},
     controller::{Controller, meters, sessions::usable},
-    objects::{Error, Key, Mirror, Selection},
+    objects::{Error, Index, Key, Mirror, Selection},
     telemetry::clock,
     wire::{
         Client,
@@ -45,6 +46,8 @@ pub struct Webhook {
     pub kube: kube::Client,
     /// Those that enforce a Pod Security level.
     pub namespaces: Mirror<Option<String>>,
+    /// By their [`workload::links_of`].
+    pub credentials_by_link: Index<Credential>,
     pub settings: watch::Receiver<Sidecar>,
     pub former_ca: watch::Receiver<FormerCa>,
 }
@@ -176,7 +179,7 @@ impl Webhook {
         }
     }
 
-    /// Calls `judge` with the pod's contract and its namespace's Credentials.
+    /// Calls `judge` with the pod's contract and the Credentials that may bear on it.
     ///
     /// They come from the mirrors, unless something is amiss there: one `kubectl apply` can outrun a watch.
     async fn beside(
@@ -195,8 +198,10 @@ impl Webhook {
         if let Ok(compiled) = usable(entry.as_ref(), name, Some(pod::service_account_of(pod)))
             && shared.missing_credentials(namespace, &compiled.spec).is_empty()
         {
-            let entries = shared.credentials.starting_with(namespace, "");
-            let credentials = entries.iter().flat_map(|entry| &entry.value).collect();
+            let links = workload::links_in(pod, &compiled.spec).into_iter();
+            let linked = links.flat_map(|name| self.credentials_by_link.get(&Key::new(namespace, name)));
+            let entries: BTreeMap<_, _> = linked.map(|entry| (entry.metadata.name.clone(), entry)).collect();
+            let credentials = entries.values().flat_map(|entry| &entry.value).collect();
             return Ok(judge(&sidecar, &Surroundings { namespace, contract: Some(&compiled.spec), credentials }));
         }
         let contract = match shared.objects.get::<SandboxContract>(&key).await {
