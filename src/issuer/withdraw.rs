@@ -46,10 +46,14 @@ async fn next(shared: &Shared, sidecar: &Sidecar, sent: Option<Versions>) -> Opt
 /// Subscribes to each object before reading it, so that no change is missed.
 fn current(shared: &Shared, sidecar: &Sidecar) -> (Versions, Vec<Receiver<()>>) {
     let (view, namespace) = (&shared.view, sidecar.session.namespace.as_str());
-    let mut changes = vec![view.contracts.subscribe_to_spec(&Key::new(namespace, &sidecar.contract))];
-    let contract = view.contract(namespace, &sidecar.contract);
-    let actions = contract.iter().flat_map(|contract| &contract.spec().actions);
+    let key = Key::new(namespace, &sidecar.contract);
+    let mut changes = vec![view.contracts.subscribe_to_spec(&key)];
+    let alone = view.contracts.get(&key).and_then(|entry| entry.value.clone().ok());
+    let actions = alone.iter().flat_map(|contract| &contract.spec().actions);
     changes.extend(actions.map(|name| view.skills.actions.subscribe(&Key::new(namespace, name))));
+    let skills = alone.iter().flat_map(|contract| &contract.spec().skills);
+    changes.extend(skills.map(|entry| view.skills.mirror.subscribe(&Key::new(namespace, &entry.name))));
+    let contract = view.contract(namespace, &sidecar.contract);
     let rules = contract.iter().flat_map(|contract| contract.rules().iter().chain(contract.action_rules()));
     let names: BTreeSet<&String> = rules.filter_map(|rule| rule.spec.credential.as_ref()).collect();
     let mut versions = Versions::new();

@@ -56,13 +56,12 @@ async fn mark_resent(mut request: Request) -> Request {
 }
 
 /// Gives what must stay alive, and a client of each issuer.
-pub async fn two_issuers(scene: &Scene) -> (impl Sized, [Client; 2]) {
+pub async fn two_issuers(scene: &Scene) -> ((Local, impl Sized), [Client; 2]) {
     let state = StateFolder::create(&scene.space.path("state")).unwrap();
     let (run, alive) = state.begin_run("race").unwrap();
     let store = Local::for_run(state.clone(), run.clone());
-    let documents = postern::objects::manifest::read(&[scene.space.path("conf")]).unwrap();
-    store.declare(postern::local::declared::Declared::accept(documents).unwrap().0.into_objects()).unwrap();
-    let (objects, spool) = (Objects::new(store), Spool::open(&run.spool(), 1 << 24).unwrap());
+    declare(scene, &store);
+    let (objects, spool) = (Objects::new(store.clone()), Spool::open(&run.spool(), 1 << 24).unwrap());
     let controller = Controller::start(objects.clone(), spool.clone());
     controller.until_ready().await;
     let pod = SessionPod { name: "race".into(), uid: "12345678".into(), ..SessionPod::default() };
@@ -79,7 +78,12 @@ pub async fn two_issuers(scene: &Scene) -> (impl Sized, [Client; 2]) {
         .each_ref()
         .map(|issuer| issuer.router().layer(map_request(mark_resent)))
         .map(|router| Client::in_process(Role::Issuer, router, sidecar.clone(), Handle::current()));
-    ((alive, controller, ledger, issuers), clients)
+    ((store, (alive, controller, ledger, issuers)), clients)
+}
+
+pub fn declare(scene: &Scene, store: &Local) {
+    let documents = postern::objects::manifest::read(&[scene.space.path("conf")]).unwrap();
+    store.declare(postern::local::declared::Declared::accept(documents).unwrap().0.into_objects()).unwrap();
 }
 
 #[test]

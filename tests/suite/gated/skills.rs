@@ -1,12 +1,20 @@
 //! The issuer, asked for a skill's call by a sidecar that ignores the skill's mode.
 
+use futures_util::StreamExt;
 use postern::{
-    api::{Code, digest_of_bytes},
+    api::{Code, Skill, digest_of_bytes},
     policy::{Call, Inspected},
-    wire::issue::{ATTEST, Ask, Facts, Filing, GATE, LEASE, Leased, PlanStatus, Ruling},
+    skill::Standing,
+    wire::{
+        HEARTBEAT,
+        issue::{ATTEST, Ask, Facts, Filing, GATE, LEASE, Leased, PlanStatus, Ruling, Versions, WATCH},
+    },
 };
 
-use super::{replicas::two_issuers, *};
+use super::{
+    replicas::{declare, two_issuers},
+    *,
+};
 
 fn call_of(scene: &Scene, tool: &str) -> Ask {
     let body = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool}}).to_string();
@@ -55,5 +63,25 @@ fn the_issuer_refuses_a_blocked_skill_and_holds_a_quarantined_one() {
             tokio::join!(held("get_held"), held("get_unknown")),
             (Code::ApprovalRequired, Code::ApprovalRequired)
         );
+    });
+}
+
+#[test]
+fn the_credential_of_a_skill_that_arrives_late_is_watched_before_the_next_heartbeat() {
+    let scene = Scene::new(json!([]));
+    let rule = json!({"name": "read", "methods": ["GET"], "host": HOST, "paths": ["/a"], "credential": "api"});
+    let spec = json!({"rules": [rule]});
+    let digest = Standing::of(&Skill::new("later", serde_json::from_value(spec.clone()).unwrap())).digest;
+    scene.set("SandboxContract", "agent", json!({"skills": [{"name": "later", "digest": digest}]}));
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let ((store, _roles), [issuer, _]) = two_issuers(&scene).await;
+        // It waits until the issuer has seen the objects.
+        let _ = issuer.post::<Leased>(LEASE, &call_of(&scene, "any").facts).await;
+        let mut stream = Box::pin(issuer.subscribe::<Versions>(WATCH).await.unwrap());
+        assert!(stream.next().await.unwrap().unwrap().unwrap().is_empty());
+        scene.set("Skill", "later", spec);
+        declare(&scene, &store);
+        let versions = tokio::time::timeout(HEARTBEAT / 2, stream.next()).await.unwrap();
+        assert!(versions.unwrap().unwrap().unwrap().contains_key("api"));
     });
 }
