@@ -17,6 +17,7 @@ use crate::wire::Role;
 const PAUSE: Duration = Duration::from_secs(1);
 /// With the pause, this leaves a caller time to ask another replica before its own patience ends.
 const SILENCE: Duration = Duration::from_secs(4);
+const TOO_MANY_CONNECTIONS: &str = "53300";
 
 impl Log {
     /// On a connection of its own, so that busy pools don't look like a lost server.
@@ -33,7 +34,7 @@ impl Log {
                     Err(error) => tracing::error!("lost PostgreSQL: {error:#}"),
                 }
             }
-            connection = answer.ok();
+            connection = answer.ok().flatten();
             sleep(PAUSE).await;
         }
     }
@@ -51,11 +52,15 @@ pub(super) async fn refuse_when_lost(State(log): State<Arc<Log>>, request: Reque
     }
 }
 
-async fn ping(earlier: Option<AnyConnection>, server: &AnyConnectOptions) -> anyhow::Result<AnyConnection> {
+/// `None` if the server answers, but has no room for the connection.
+async fn ping(earlier: Option<AnyConnection>, server: &AnyConnectOptions) -> anyhow::Result<Option<AnyConnection>> {
     if let Some(mut connection) = earlier
         && connection.ping().await.is_ok()
     {
-        return Ok(connection);
+        return Ok(Some(connection));
     }
-    Ok(AnyConnection::connect_with(server).await?)
+    match AnyConnection::connect_with(server).await {
+        Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some(TOO_MANY_CONNECTIONS) => Ok(None),
+        connected => Ok(Some(connected?)),
+    }
 }

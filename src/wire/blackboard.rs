@@ -14,7 +14,7 @@ use crate::{
 pub const WRITE: &str = "/v1/blackboard/write";
 /// For a sidecar. POST an [`ArtifactPath`]; the answer is `null`.
 pub const REMOVE: &str = "/v1/blackboard/remove";
-/// A header of both. A request that repeats a session's recent id changes nothing, and gets the first one's answer.
+/// A header of both, with a [`ChangeId`] as JSON.
 pub const CHANGE_ID: &str = "postern-change";
 /// For a sidecar. POST an [`ArtifactPath`]; the answer is an [`Artifact`].
 pub const READ: &str = "/v1/blackboard/read";
@@ -35,6 +35,14 @@ pub const JUDGE: &str = "/v1/blackboard/judge";
 /// The most items in a [`Page`].
 pub const PAGE: usize = 200;
 const LONGEST_PATH: usize = 256;
+
+/// A sender makes one change at a time. A repeat of its latest gets the same answer, and an earlier one is refused.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub struct ChangeId {
+    /// Random, for each process.
+    pub sender: i64,
+    pub number: i64,
+}
 
 /// Where an artifact is. It is safe in a URL and as a relative file name.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]

@@ -18,13 +18,13 @@ use super::{
     store::{Change, Viewer},
 };
 use crate::{
-    api::{Code, Refusal, SandboxContractSpec, digest_of_bytes},
+    api::{Code, Refusal, SandboxContractSpec},
     ledger::routes::{Answer, answer, denied, failed, to_the_end},
     objects::Key,
     schema::{Catalog, LARGEST_ARTIFACT, Rejection, Violation, declared_schema, parse_artifact, printable, too_large},
     wire::{
         Caller, Sidecar,
-        blackboard::{self, Artifact, ArtifactPath, Listed, Listing, Page, Trial},
+        blackboard::{self, Artifact, ArtifactPath, ChangeId, Listed, Listing, Page, Trial},
     },
 };
 
@@ -34,8 +34,7 @@ type Board = State<Arc<Blackboard>>;
 struct Agent {
     sidecar: Sidecar,
     contract: Arc<SandboxContractSpec>,
-    /// A digest of the request's [`blackboard::CHANGE_ID`], which bounds it.
-    change_id: Option<String>,
+    change_id: Option<ChangeId>,
 }
 
 pub fn routes() -> Router<Arc<Blackboard>> {
@@ -54,7 +53,10 @@ async fn write(State(board): Board, agent: Agent, Path(path): Path<String>, body
     let body = timeout(PATIENCE, to_bytes(body, LARGEST_ARTIFACT)).await.map_err(|late| failed(late.into()))?;
     let body = body.map_err(|_| too_large())?;
     let (change, quota) = (agent.change(), agent.contract.artifact_quota);
-    let (schema, text) = board.judge(&change.author, move |catalog| agent.admit(catalog, body)).await??;
+    let (schema, text) = match board.judge(&change.author, move |catalog| agent.admit(catalog, body)).await? {
+        Ok(admitted) => admitted,
+        Err(refusal) => return board.log.answer_or(&change, refusal).await.map_err(failed)?.map(Json),
+    };
     let log = board.log.clone();
     to_the_end(async move { log.put_artifact(&change, quota, &path, schema, text).await }).await?.0.map(Json)
 }
@@ -102,7 +104,7 @@ impl Blackboard {
 
 impl Agent {
     fn change(&self) -> Change {
-        Change { author: self.sidecar.clone(), id: self.change_id.clone() }
+        Change { author: self.sidecar.clone(), id: self.change_id }
     }
 
     /// Gives the artifact's schema and text, if this agent may write it.
@@ -148,7 +150,8 @@ impl FromRequestParts<Arc<Blackboard>> for Agent {
         if contract.is_suspended() {
             return Err(Refusal::new(Code::SessionHalted, "the contract is suspended"));
         }
-        let change_id = request.headers.get(blackboard::CHANGE_ID).map(|id| digest_of_bytes(id.as_bytes()));
+        let change_id = request.headers.get(blackboard::CHANGE_ID).map(|id| serde_json::from_slice(id.as_bytes()));
+        let change_id = change_id.transpose().map_err(|_| Refusal::new(Code::InvalidRequest, "its id is malformed"))?;
         Ok(Self { sidecar: sidecar.clone(), contract, change_id })
     }
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use sqlx::{Row, any::AnyRow, query, query_as, query_scalar};
+use sqlx::{AnyConnection, Row, any::AnyRow, query, query_as, query_scalar};
 
 use crate::{
     api::{ArtifactQuota, Code, Refusal, digest_of_bytes},
@@ -16,9 +16,12 @@ use crate::{
     telemetry::clock,
     wire::{
         Sidecar,
-        blackboard::{Artifact, ArtifactPath, Listed, Listing, PAGE, Page},
+        blackboard::{Artifact, ArtifactPath, ChangeId, Listed, Listing, PAGE, Page},
     },
 };
+
+/// Of one session, within the time that they are remembered. A sidecar is a new one at each start.
+const MOST_SENDERS: i64 = 256;
 
 type Stored<T> = anyhow::Result<Result<T, Refusal>>;
 
@@ -28,10 +31,10 @@ pub struct Viewer<'a> {
     pub consumes: &'a [String],
 }
 
-/// A write or a removal. Of those with one id, the first to arrive is made, and the others get its answer.
+/// A write or a removal.
 pub struct Change {
     pub author: Sidecar,
-    pub id: Option<String>,
+    pub id: Option<ChangeId>,
 }
 
 impl Log {
@@ -61,7 +64,7 @@ impl Log {
             written: Timestamp::from_microsecond(clock::micros())?,
         };
         let mut transaction = self.lock_blackboard(namespace).await?;
-        if let Some(answer) = earlier_answer(&mut transaction, change).await? {
+        if let Some(answer) = answer_without_change(&mut transaction, change).await? {
             return Ok(answer);
         }
         let replaced = match own_size(&mut transaction, author, path).await? {
@@ -93,7 +96,7 @@ impl Log {
     pub(super) async fn remove_artifact(&self, change: &Change, path: &ArtifactPath) -> Stored<()> {
         let namespace = &change.author.session.namespace;
         let mut transaction = self.lock_blackboard(namespace).await?;
-        if let Some(answer) = earlier_answer(&mut transaction, change).await? {
+        if let Some(answer) = answer_without_change(&mut transaction, change).await? {
             return Ok(answer);
         }
         let found = own_size(&mut transaction, &change.author, path).await?;
@@ -102,6 +105,12 @@ impl Log {
             remove(&mut transaction, namespace, path).await?;
         }
         self.conclude(transaction, change, found.map(drop), is_there.then(|| json!({"removed": path}))).await
+    }
+
+    /// For a write that is no longer admissible, but may have been made while it was.
+    pub(super) async fn answer_or(&self, change: &Change, refusal: Refusal) -> Stored<Listed> {
+        let mut connection = self.database.readers.acquire().await?;
+        Ok(earlier_answer(&mut connection, change).await?.unwrap_or(Err(refusal)))
     }
 
     pub(super) async fn artifact(&self, namespace: &str, path: &ArtifactPath) -> Stored<Artifact> {
@@ -143,9 +152,13 @@ impl Log {
         changed: Option<Value>,
     ) -> Stored<T> {
         if let Some(id) = id {
-            let insert = query("INSERT INTO artifact_changes VALUES ($1, $2, $3, $4, $5)");
-            let insert = insert.bind(&author.session.namespace).bind(&author.session.name).bind(id);
-            insert.bind(clock::micros()).bind(serde_json::to_string(&answer)?).execute(&mut *transaction).await?;
+            let insert = query(
+                "INSERT INTO artifact_changes VALUES ($1, $2, $3, $4, $5, $6)
+                 ON CONFLICT (namespace, session, sender) DO UPDATE SET number = $4, time = $5, answer = $6",
+            );
+            let insert = insert.bind(&author.session.namespace).bind(&author.session.name).bind(id.sender);
+            let insert = insert.bind(id.number).bind(clock::micros());
+            insert.bind(serde_json::to_string(&answer)?).execute(&mut *transaction).await?;
         }
         match changed {
             Some(detail) => self.commit_with_record(transaction, author, detail).await?,
@@ -180,15 +193,40 @@ impl Log {
     }
 }
 
-async fn earlier_answer<T: DeserializeOwned>(
+/// `None` if the change is to be tried.
+async fn answer_without_change<T: DeserializeOwned>(
     transaction: &mut Transaction,
+    change: &Change,
+) -> anyhow::Result<Option<Result<T, Refusal>>> {
+    let (session, Some(id)) = (&change.author.session, change.id) else { return Ok(None) };
+    if let Some(answer) = earlier_answer(transaction, change).await? {
+        return Ok(Some(answer));
+    }
+    let count =
+        query_scalar("SELECT COUNT(*) FROM artifact_changes WHERE namespace = $1 AND session = $2 AND sender <> $3");
+    let count = count.bind(&session.namespace).bind(&session.name).bind(id.sender);
+    let others: i64 = count.fetch_one(&mut **transaction).await?;
+    let message = "this pod's sidecar has started too often to change artifacts; try again later";
+    Ok((others >= MOST_SENDERS).then(|| Err(Refusal::new(Code::RateLimited, message))))
+}
+
+async fn earlier_answer<T: DeserializeOwned>(
+    connection: &mut AnyConnection,
     Change { author, id }: &Change,
 ) -> anyhow::Result<Option<Result<T, Refusal>>> {
     let Some(id) = id else { return Ok(None) };
-    let select = query_scalar("SELECT answer FROM artifact_changes WHERE namespace = $1 AND session = $2 AND id = $3");
-    let select = select.bind(&author.session.namespace).bind(&author.session.name).bind(id);
-    let answer: Option<String> = select.fetch_optional(&mut **transaction).await?;
-    Ok(answer.as_deref().map(serde_json::from_str).transpose()?)
+    let select =
+        query_as("SELECT number, answer FROM artifact_changes WHERE namespace = $1 AND session = $2 AND sender = $3");
+    let select = select.bind(&author.session.namespace).bind(&author.session.name).bind(id.sender);
+    let latest: Option<(i64, String)> = select.fetch_optional(connection).await?;
+    Ok(match latest {
+        Some((number, answer)) if number == id.number => Some(serde_json::from_str(&answer)?),
+        // Its sender has given up on it.
+        Some((number, _)) if number > id.number => {
+            Some(Err(Refusal::new(Code::InvalidRequest, "a later change has been made")))
+        }
+        _ => None,
+    })
 }
 
 /// The size of the artifact at `path`, if there is one. Another contract's is refused.

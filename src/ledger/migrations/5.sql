@@ -1,10 +1,10 @@
--- The answer to each recent write or removal of an artifact, so that one which is sent twice is made once.
+-- Each sender's latest write or removal of an artifact, so that none is made twice, or after a later one.
 CREATE TABLE artifact_changes (
     namespace TEXT NOT NULL,
     session TEXT NOT NULL,
-    id TEXT NOT NULL,
+    sender BIGINT NOT NULL,
+    number BIGINT NOT NULL,
     time BIGINT NOT NULL,
     answer TEXT NOT NULL,
-    PRIMARY KEY (namespace, session, id)
+    PRIMARY KEY (namespace, session, sender)
 );
-CREATE INDEX artifact_changes_by_time ON artifact_changes (time);

@@ -24,11 +24,13 @@ use tokio::{
 use tokio_rustls::TlsConnector;
 
 use self::link::{Link, Service};
-use super::{Client, Role, Transport, blackboard, client::LARGEST_MESSAGE, server::UNFIT};
-use crate::{
-    api::random_id,
-    upstream::{Dialer, client_tls},
+use super::{
+    Client, Role, Transport,
+    blackboard::{self, ChangeId},
+    client::LARGEST_MESSAGE,
+    server::UNFIT,
 };
+use crate::upstream::{Dialer, client_tls};
 
 /// On a request that a replica may have acted on already.
 pub const RESENT: &str = "postern-resent";
@@ -70,6 +72,8 @@ struct Remote {
     token_file: Option<PathBuf>,
     link: Mutex<Option<Arc<Link>>>,
     token: Mutex<Option<(Instant, HeaderValue)>>,
+    /// Held while a change to an artifact is under way.
+    last_change: Mutex<ChangeId>,
 }
 
 impl Transport for Remote {
@@ -81,8 +85,11 @@ impl Transport for Remote {
             head.uri = Uri::from_parts(url)?;
             head.headers.extend(self.authorization().await?.map(|token| (AUTHORIZATION, token)));
             let (body, is_stream) = (to_bytes(body, LARGEST_MESSAGE).await?, head.method == Method::GET);
-            if NEED_AN_ID.iter().any(|route| head.uri.path().starts_with(route)) {
-                head.headers.insert(blackboard::CHANGE_ID, random_id().try_into()?);
+            let is_change = NEED_AN_ID.iter().any(|route| head.uri.path().starts_with(route));
+            let mut turn = if is_change { Some(self.last_change.lock().await) } else { None };
+            if let Some(id) = turn.as_deref_mut() {
+                id.number += 1;
+                head.headers.insert(blackboard::CHANGE_ID, serde_json::to_string(id)?.try_into()?);
             }
             let mut tries = 0;
             loop {
@@ -111,7 +118,10 @@ impl Remote {
         let url = url.parse::<Uri>().ok().filter(|url| url.scheme_str() == Some("https"));
         let url = url.with_context(|| format!("the {}'s address must be an https URL", role.name()))?;
         let service = Service { url, tls: connector(ca_pem)?, dialer };
-        Ok(Self { service, token_file: None, link: Mutex::default(), token: Mutex::default() })
+        let mut sender = [0; 8];
+        aws_lc_rs::rand::fill(&mut sender)?;
+        let last_change = Mutex::new(ChangeId { sender: i64::from_le_bytes(sender), number: 0 });
+        Ok(Self { service, token_file: None, link: Mutex::default(), token: Mutex::default(), last_change })
     }
 
     /// The connection in use, or a new one if that is closed or is `suspect`.

@@ -25,7 +25,7 @@ enum Fault {
 }
 
 /// The ids of the changes that the replicas have had.
-type Ids = Arc<std::sync::Mutex<Vec<HeaderValue>>>;
+type Ids = Arc<std::sync::Mutex<Vec<ChangeId>>>;
 
 /// Two replicas, of which the first meets `fault` while it has a request. Their Service gives it two turns in three,
 /// or if it is to close, more in a row than a request has tries.
@@ -43,7 +43,8 @@ async fn service_with(fault: Fault) -> (Client, Arc<AtomicUsize>, Ids) {
             move || number == 1 || !closed.is_cancelled()
         };
         let answer = async move |headers: HeaderMap| -> Result<Json<(usize, bool)>, Refusal> {
-            ids.lock().unwrap().extend(headers.get(blackboard::CHANGE_ID).cloned());
+            let id = headers.get(blackboard::CHANGE_ID).map(|id| serde_json::from_slice(id.as_bytes()).unwrap());
+            ids.lock().unwrap().extend::<Option<ChangeId>>(id);
             match (number, fault) {
                 (1, _) => {}
                 (_, Fault::Slow) => sleep(3 * SUSPICION).await,
@@ -99,8 +100,16 @@ async fn a_change_to_an_artifact_is_sent_again_under_the_same_id_and_the_next_ha
         assert_eq!(client.post::<(usize, bool)>(&route, &()).await.unwrap(), (1, true));
         assert_eq!(client.post::<(usize, bool)>(&route, &()).await.unwrap(), (1, false));
         let ids = ids.lock().unwrap();
-        assert!(matches!(&ids[..], [first, again, next] if first == again && again != next), "{ids:?}");
+        assert_eq!(*ids, [1, 1, 2].map(|number| ChangeId { number, ..ids[0] }));
     }
+}
+
+#[tokio::test]
+async fn a_change_waits_until_the_one_before_has_ended() {
+    let (client, _, ids) = service_with(Fault::Killed).await;
+    let change = async || client.post::<(usize, bool)>(blackboard::REMOVE, &()).await.unwrap();
+    tokio::join!(change(), change());
+    assert_eq!(Vec::from_iter(ids.lock().unwrap().iter().map(|id| id.number)), [1, 1, 2]);
 }
 
 #[tokio::test]

@@ -58,10 +58,10 @@ impl Board {
     }
 
     /// A session whose every request has this id.
-    fn repeating(&self, contract: &str, id: &'static str) -> Client {
-        let router = self.router.clone().layer(map_request(async move |mut request: Request| {
-            request.headers_mut().insert(CHANGE_ID, id.parse().unwrap());
-            request
+    fn repeating(&self, contract: &str, (sender, number): (i64, i64)) -> Client {
+        let router = self.router.clone().layer(map_request(move |mut request: Request| {
+            request.headers_mut().insert(CHANGE_ID, json!(ChangeId { sender, number }).to_string().parse().unwrap());
+            std::future::ready(request)
         }));
         let sidecar =
             Sidecar { session: Key::new("default", contract), contract: contract.into(), service_account: None };
@@ -195,7 +195,7 @@ pub async fn a_repeated_change_is_made_once_and_undoes_no_later_one(board: &Boar
         let (client, route) = (board.repeating(contract, id), format!("{WRITE}/once"));
         client.post_bytes::<Listed>(&route, version(contract, title).into()).await.map_err(|refusal| refusal.code)
     };
-    let remove = async |id| board.repeating("scout", id).post::<()>(REMOVE, &"once").await.unwrap();
+    let remove = async |id| board.repeating("scout", id).post::<()>(REMOVE, &"once").await.map_err(|it| it.code);
     let records = async || {
         let export = board.client(Caller::Reader { namespace: "default".into() }).open(EXPORT).await.unwrap();
         let export = axum::body::to_bytes(export, usize::MAX).await.unwrap();
@@ -204,21 +204,24 @@ pub async fn a_repeated_change_is_made_once_and_undoes_no_later_one(board: &Boar
     board.write("scout", "once", finding("scout")).await.unwrap();
     let before = records().await;
 
-    remove("removes").await;
-    remove("finds nothing").await;
-    let copies = join_all([(); 4].map(|()| write("scout", "first", "The first title"))).await;
+    // One sender removes it, and another finds nothing to remove.
+    assert_eq!([remove((1, 1)).await, remove((2, 1)).await], [Ok(()); 2]);
+    let copies = join_all([(); 4].map(|()| write("scout", (3, 1), "The first title"))).await;
     assert!(copies[0].is_ok() && copies.iter().all(|copy| *copy == copies[0]), "{copies:?}");
-    write("scout", "second", "The second title").await.unwrap();
+    write("scout", (4, 3), "The second title").await.unwrap();
     board.ledger.trim().await.unwrap();
-    assert_eq!(write("scout", "first", "The first title").await, copies[0]);
-    remove("removes").await;
-    remove("finds nothing").await;
+    assert_eq!(write("scout", (3, 1), "The first title").await, copies[0]);
+    assert_eq!([remove((1, 1)).await, remove((2, 1)).await], [Ok(()); 2]);
+    assert_eq!(write("scout", (3, 1), "\"no longer admissible").await, copies[0]);
+    // Their sender gave up on these before the ledger ever saw them.
+    assert_eq!(write("scout", (4, 1), "A late title").await, Err(Code::InvalidRequest));
+    assert_eq!(remove((4, 2)).await, Err(Code::InvalidRequest));
     assert_eq!(board.read("scout", "once").await, Ok(version("scout", "The second title")));
 
     // An id is its session's own, and what was refused stays refused.
-    assert_eq!(write("rival", "first", "A rival's title").await, Err(Code::OutOfScope));
-    remove("last").await;
-    assert_eq!(write("rival", "first", "A rival's title").await, Err(Code::OutOfScope));
+    assert_eq!(write("rival", (3, 1), "A rival's title").await, Err(Code::OutOfScope));
+    remove((4, 4)).await.unwrap();
+    assert_eq!(write("rival", (3, 1), "A rival's title").await, Err(Code::OutOfScope));
     assert_eq!(board.read("scout", "once").await, Err(Code::NotFound));
     assert_eq!(records().await - before, 4);
 }
@@ -261,6 +264,17 @@ async fn racing_writers_keep_to_owners_and_quotas() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_change_is_safe_to_send_again() {
     a_repeated_change_is_made_once_and_undoes_no_later_one(&Board::open(None).await).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_session_has_only_so_many_senders_remembered() {
+    let board = Board::open(None).await;
+    let remove = async |id| board.repeating("scout", id).post::<()>(REMOVE, &"absent").await.map_err(|it| it.code);
+    for sender in 0..256 {
+        remove((sender, 1)).await.unwrap();
+    }
+    assert_eq!(remove((256, 1)).await, Err(Code::RateLimited));
+    assert_eq!(remove((0, 2)).await, Ok(()));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -8,7 +8,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::{blackboard::ledger::*, hand_offs::finding, support::PATIENCE};
+use crate::{blackboard::ledger::*, hand_offs::finding, ledger::rig::execute, support::PATIENCE};
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "postgres suite: needs a server; run tests/postgres.sh"]
@@ -59,4 +59,19 @@ async fn a_replica_that_is_cut_off_refuses_what_it_has_in_hand_and_heals() {
     };
     timeout(PATIENCE, healed).await.unwrap();
     board.write("scout", "a", finding("scout")).await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "postgres suite: needs a server; run tests/postgres.sh"]
+async fn a_server_with_no_room_for_a_connection_is_not_lost() {
+    let url = super::new_database(&tempfile::tempdir().unwrap()).await;
+    // The limit doesn't hold for a superuser.
+    let (_, name) = url.rsplit_once('/').unwrap();
+    execute(&url, &format!("CREATE ROLE {name} LOGIN; ALTER DATABASE {name} OWNER TO {name}")).await;
+    let board = Board::open(Some(Location::Postgres(url.replace("//postern@", &format!("//{name}@")).into()))).await;
+    execute(&url, &format!("ALTER ROLE {name} CONNECTION LIMIT 0")).await;
+    execute(&url, &format!("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = '{name}'")).await;
+    // It asks each second, and nothing shows that it has.
+    sleep(Duration::from_secs(3)).await;
+    assert!(board.ledger.reaches_database());
 }
