@@ -68,6 +68,7 @@ cmd_fault() {
     pause) signal STOP "${pids[@]}" && on_heal signal CONT "${pids[@]}" ;;
     cut) for pid in "${pids[@]}"; do drop "$pid" ""; done ;;
     blind) for pid in "${pids[@]}"; do drop "$pid" "ip daddr $API_SERVICE_IP"; done ;;
+    strand) for pid in "${pids[@]}"; do drop "$pid" "tcp dport $POSTGRES_PORT"; done ;;
     kill)
       case $what in
         postgres) on_heal start_postgres ;;

@@ -28,6 +28,20 @@ write_once() {
   tell write "$ending"
 }
 
+# Each version is written, read back and removed, so a change that is made late or twice shows.
+keep_once() {
+  url=$POSTERN_URL/v1/artifacts/load.json
+  title=$(cat /proc/sys/kernel/random/uuid)
+  artifact='{"schema":"finding.v1","producedBy":"agent","id":"F-1","severity":"low","confidence":"low",'
+  artifact=$artifact'"title":"'$title'","summary":"It is under load.","failureScenario":"A replica is lost."}'
+  ending=$(call /dev/null --request PUT --json "$artifact" "$url")
+  [ "$ending" != 200 ] || ending=$(call /dev/shm/artifact "$url")
+  [ "$ending" != 200 ] || grep -q "$title" /dev/shm/artifact || ending=STALE
+  [ "$ending" != 200 ] || ending=$(call /dev/null --request DELETE "$url")
+  tell artifact "$ending"
+}
+
+while sleep 0.2; do keep_once; done &
 while sleep 0.4; do for kind in open leased refused; do read_once "$kind"; done; done &
 while sleep 0.2; do write_once; done &
 trap exit TERM

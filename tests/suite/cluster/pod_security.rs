@@ -76,10 +76,16 @@ fn no_agent_runs_unconfined_while_the_installer_is_away() {
     scene.sh("node", rewrite).ok();
     eventually("the plugin is chained again", is_chained);
 
+    let plugin_is = |state: &str| {
+        let status: Value = serde_json::from_str(&scene.postern("status -o json").stdout).unwrap();
+        status["checks"].as_array().unwrap().iter().any(|check| check["name"] == "cni" && check["state"] == state)
+    };
+    eventually("`postern status` finds the plugin well", || plugin_is("ok"));
     let place_on =
         |nodes: Value| scene.patch(INSTALLER, json!({"spec": {"template": {"spec": {"nodeSelector": nodes}}}}));
     place_on(json!({"no-such": "node"})).ok();
     eventually("the installer is gone", || installers().is_empty());
+    eventually("`postern status` misses it", || plugin_is("failed"));
     scene.start(&pod("agent", json!({})));
     assert_eq!(scene.curl(&api.url("/allowed/a")), "ok", "the plugin stays, and works alone");
     let outage = Outage::of("controller");

@@ -4,8 +4,9 @@ use std::{collections::BTreeSet, process::Command};
 
 use super::*;
 
-/// A read with no credential, a read with one, a gated write, and a read that the contract refuses.
-const HEALTHY: [(&str, &str); 4] = [("open", "200"), ("leased", "200"), ("write", "200"), ("refused", "OUT_OF_SCOPE")];
+/// A read with no credential, a read with one, a gated write, an artifact's life, and a read that the contract refuses.
+const HEALTHY: [(&str, &str); 5] =
+    [("open", "200"), ("leased", "200"), ("write", "200"), ("artifact", "200"), ("refused", "OUT_OF_SCOPE")];
 
 pub struct Load {
     pub api: Api,
@@ -26,7 +27,10 @@ impl Load {
         scene.apply(&list([
             secret("token", SECRET),
             credential("api", "token", json!([grant])),
-            contract(json!({"serviceAccounts": ["bot"], "onViolation": "deny", "rates": rates, "rules": rules})),
+            contract(json!({
+                "serviceAccounts": ["bot"], "onViolation": "deny", "rates": rates, "rules": rules,
+                "produces": ["finding.v1"],
+            })),
         ]));
         let script = std::fs::read_to_string(in_checkout("tests/cluster/load.sh")).unwrap();
         let agent = merged(container("agent", &script), json!({"args": ["load", api.url("")]}));

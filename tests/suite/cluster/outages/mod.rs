@@ -92,15 +92,33 @@ fn under_load_each_outage_gives_its_documented_error_and_heals_and_no_record_is_
             load.until_healthy();
         });
     }
-    for (fault, certain, possible) in OUTAGES {
-        step(fault, &|failure| [certain, possible].contains(&Some(failure)), &|| {
-            let before = load.endings().len();
-            node(&format!("fault {fault}"));
-            match certain {
-                Some(failure) => eventually(failure, || load.failures(before).contains(failure)),
-                None => load.until_healthy(),
-            }
+    // Whichever of the two its callers were on, they are on the second by its turn.
+    for replica in [1, 2] {
+        step(&format!("strand ledger {replica}"), &|_| false, &|| {
+            node(&format!("fault strand ledger {replica}"));
+            let ready = || at_home("get deployment postern-ledger -o jsonpath={.status.readyReplicas}").ok();
+            eventually("it says that it is not ready", || ready() == "1");
+            load.until_healthy();
         });
+    }
+    for (fault, certain, possible) in OUTAGES {
+        let of_artifacts: &[&str] = match fault.split_once(' ') {
+            Some((_, "ledger" | "postgres")) => &["artifact AUDIT_UNAVAILABLE"],
+            Some((_, "apiserver")) => &["artifact POLICY_UNAVAILABLE", "artifact AUDIT_UNAVAILABLE"],
+            _ => &[],
+        };
+        step(
+            fault,
+            &|failure| [certain, possible].contains(&Some(failure)) || of_artifacts.contains(&failure),
+            &|| {
+                let before = load.endings().len();
+                node(&format!("fault {fault}"));
+                match certain {
+                    Some(failure) => eventually(failure, || load.failures(before).contains(failure)),
+                    None => load.until_healthy(),
+                }
+            },
+        );
     }
     // The agent is among them, so any call may be cut short.
     step("kill pods", &|failure| failure != "refused 200", &|| {
