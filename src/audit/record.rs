@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::spell::{Field, spelled};
 use crate::api::{Class, Code, Protocol};
 
 /// Borrowed on the request path, where a record is written for every call.
@@ -68,42 +69,39 @@ pub enum Verdict {
     Shadow,
 }
 
-/// What queries use. Empty fields are left out.
-#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-#[serde(default)]
-pub struct Envelope<'a> {
-    pub kind: Kind,
-    /// Microseconds since 1970, by the writer's clock.
-    pub time: i64,
-    /// A sidecar leaves this, the session and the contract empty: the ledger sets them from its identity.
-    #[serde(borrow, skip_serializing_if = "str::is_empty")]
-    pub namespace: Text<'a>,
-    #[serde(borrow, skip_serializing_if = "str::is_empty")]
-    pub session: Text<'a>,
-    #[serde(borrow, skip_serializing_if = "str::is_empty")]
-    pub contract: Text<'a>,
-    #[serde(borrow, skip_serializing_if = "str::is_empty")]
-    pub request_id: Text<'a>,
-    #[serde(borrow, skip_serializing_if = "str::is_empty")]
-    pub rule: Text<'a>,
-    #[serde(borrow, skip_serializing_if = "str::is_empty")]
-    pub skill: Text<'a>,
-    #[serde(borrow, skip_serializing_if = "str::is_empty")]
-    pub host: Text<'a>,
-    #[serde(borrow, skip_serializing_if = "str::is_empty")]
-    pub credential: Text<'a>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub class: Option<Class>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub verdict: Option<Verdict>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub code: Option<Code>,
-    /// The upstream's HTTP status.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub status: Option<u16>,
-    /// The time of the call's outcome, where the ledger has folded that into the call's record.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub ended: Option<i64>,
+spelled! {
+    /// What queries use. Empty fields are left out.
+    #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+    #[serde(default)]
+    pub struct Envelope<'a> {
+        pub kind: Kind,
+        /// Microseconds since 1970, by the writer's clock.
+        pub time: i64,
+        /// A sidecar leaves this, the session and the contract empty: the ledger sets them from its identity.
+        #[serde(borrow)]
+        pub namespace: Text<'a>,
+        #[serde(borrow)]
+        pub session: Text<'a>,
+        #[serde(borrow)]
+        pub contract: Text<'a>,
+        #[serde(borrow)]
+        pub request_id: Text<'a>,
+        #[serde(borrow)]
+        pub rule: Text<'a>,
+        #[serde(borrow)]
+        pub skill: Text<'a>,
+        #[serde(borrow)]
+        pub host: Text<'a>,
+        #[serde(borrow)]
+        pub credential: Text<'a>,
+        pub class: Option<Class>,
+        pub verdict: Option<Verdict>,
+        pub code: Option<Code>,
+        /// The upstream's HTTP status.
+        pub status: Option<u16>,
+        /// The time of the call's outcome, where the ledger has folded that into the call's record.
+        pub ended: Option<i64>,
+    }
 }
 
 impl Envelope<'_> {
@@ -129,35 +127,31 @@ impl Envelope<'_> {
     }
 }
 
-/// What only the auditor reads. It never holds a secret, an authorization header or a query's values.
-#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-#[serde(default)]
-pub struct Body<'a> {
-    /// The digest of the contract that decided.
-    #[serde(borrow, skip_serializing_if = "str::is_empty")]
-    pub policy: Text<'a>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub protocol: Option<Protocol>,
-    #[serde(borrow, skip_serializing_if = "str::is_empty")]
-    pub method: Text<'a>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub port: Option<u16>,
-    #[serde(borrow, skip_serializing_if = "str::is_empty")]
-    pub path: Text<'a>,
-    /// The names of the query's parameters.
-    #[serde(borrow, skip_serializing_if = "Vec::is_empty")]
-    pub query: Vec<Text<'a>>,
-    /// The exact cause of a refusal, a halt or a cut stream.
-    #[serde(borrow, skip_serializing_if = "str::is_empty")]
-    pub cause: Text<'a>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub sent: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub received: Option<u64>,
-    /// Microseconds from the request to the end of its answer.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub duration: Option<u64>,
-    /// What is particular to the kind: a contract, an identity, a plan with its diff, an approval.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub detail: Option<Value>,
+spelled! {
+    /// What only the auditor reads. It never holds a secret, an authorization header or a query's values.
+    #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+    #[serde(default)]
+    pub struct Body<'a> {
+        /// The digest of the contract that decided.
+        #[serde(borrow)]
+        pub policy: Text<'a>,
+        pub protocol: Option<Protocol>,
+        #[serde(borrow)]
+        pub method: Text<'a>,
+        pub port: Option<u16>,
+        #[serde(borrow)]
+        pub path: Text<'a>,
+        /// The names of the query's parameters.
+        #[serde(borrow)]
+        pub query: Vec<Text<'a>>,
+        /// The exact cause of a refusal, a halt or a cut stream.
+        #[serde(borrow)]
+        pub cause: Text<'a>,
+        pub sent: Option<u64>,
+        pub received: Option<u64>,
+        /// Microseconds from the request to the end of its answer.
+        pub duration: Option<u64>,
+        /// What is particular to the kind: a contract, an identity, a plan with its diff, an approval.
+        pub detail: Option<Value>,
+    }
 }

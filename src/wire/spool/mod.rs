@@ -163,7 +163,7 @@ impl State {
 
     fn push(&mut self, record: &Record<'_>, limit: u64) -> Result<Range<usize>, &'static str> {
         let start = self.buffer.len();
-        let serialised = serde_json::to_writer(&mut self.buffer, record);
+        let serialised = record.spell(&mut self.buffer);
         self.buffer.push(b'\n');
         let why = if serialised.is_err() || self.buffer.len() - start > LARGEST_RECORD {
             "the record is too large"
