@@ -203,16 +203,13 @@ async fn exchange(
     body: Body,
 ) -> Result<Response<Incoming>, SendError> {
     let retries = if ticket.changes_nothing() && body.is_end_stream() { RETRIES_OF_A_READ } else { 0 };
-    let (mut body, mut tries) = (body, 0);
-    loop {
-        let sent = destination
-            .send(ticket.call.method.clone(), path.clone(), headers.clone(), std::mem::take(&mut body))
-            .await;
-        if tries == retries || !sent.as_ref().is_err_and(|error| error.dial_error().is_none()) {
-            return sent;
+    for _ in 0..retries {
+        match destination.send(ticket.call.method.clone(), path.clone(), headers.clone(), Body::empty()).await {
+            Err(SendError::Lost(_)) => {}
+            sent => return sent,
         }
-        tries += 1;
     }
+    destination.send(ticket.call.method.clone(), path, headers, body).await
 }
 
 pub(super) fn unsent(outcome: &mut Outcome, refusal: Refusal) -> Unanswered {
