@@ -3,6 +3,7 @@
 # It needs Node 20 and user namespaces.
 #
 # usage: benches/soak.sh POSTERN [MINUTES]
+# PACE multiplies the load.
 set -euo pipefail
 postern=$(realpath "${1:?usage: benches/soak.sh POSTERN [MINUTES]}")
 minutes=${2:-30}

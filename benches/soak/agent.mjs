@@ -11,6 +11,7 @@ import tls from "node:tls";
 
 const API = "https://api.soak.test";
 const TEXT_FRAME = Buffer.from([0x81, 0x82, 0, 0, 0, 0, 0x68, 0x69]);
+const HEADERS = { authorization: "Bearer placeholder", accept: "*/*", "accept-encoding": "gzip", "user-agent": "soak" };
 const secureContext = tls.createSecureContext();
 const kept = new https.Agent({ keepAlive: true, secureContext });
 const fresh = new https.Agent({ maxCachedSessions: 0, secureContext });
@@ -23,6 +24,7 @@ const LOAD = {
   "HTTP/1.1, kept connection": [10, (n) => call(200, `${API}/read/${n}`)],
   "HTTP/1.1, new connection": [1, (n) => call(200, `${API}/read/${n}`, { agent: fresh })],
   "HTTP/2": [10, multiplexed],
+  "a read with a body": [2, (n) => call(200, `${API}/read/${n}?a=1`, { method: "POST" }, Buffer.alloc(n % 64 << 10))],
   "gzip answer": [1, () => call(200, `${API}/read/gzip`)],
   "1 MiB download": [0.2, () => call(200, `${API}/read/large`)],
   "event stream, left after 10 s": [0.5, events],
@@ -50,20 +52,21 @@ async function repeat(name, rate, work) {
     });
     running.add(one);
     one.then(() => running.delete(one));
-    await sleep(1000 / rate);
+    await sleep(1000 / rate / (process.env.PACE ?? 1));
   }
   await Promise.all(running);
   return `| ${name} | ${started} | ${failed} |`;
 }
 
 async function call(status, url, options = {}, body = undefined) {
-  const [response] = await once(https.request(url, { agent: kept, ...options }).end(body), "response");
+  const request = https.request(url, { agent: kept, headers: HEADERS, ...options });
+  const [response] = await once(request.end(body), "response");
   await once(response.resume(), "end");
   assert.equal(response.statusCode, status);
 }
 
 async function multiplexed(n) {
-  const stream = session.request({ ":path": `/read/${n}` });
+  const stream = session.request({ ":path": `/read/${n}`, ...HEADERS });
   const [[headers]] = await Promise.all([once(stream, "response"), once(stream.resume(), "end")]);
   assert.equal(headers[":status"], 200);
 }

@@ -4,10 +4,10 @@ metadata: {name: soak}
 spec:
   onViolation: deny
   rates:
-    read: {requests: 1000, per: 1s}
+    read: {requests: 100000, per: 1s}
     write: {requests: 1000, per: 1s}
   rules:
-    - {name: read, methods: [GET], host: api.soak.test, paths: ["/read/**"], credential: soak}
+    - {name: read, methods: [GET, POST], host: api.soak.test, paths: ["/read/**"], class: read, credential: soak}
     - {name: socket, methods: [GET], host: api.soak.test, paths: [/socket], upgrade: true, credential: soak}
     - name: write
       methods: [PUT]
@@ -30,4 +30,5 @@ spec:
     bearer: {}
   grants:
     - {contracts: [soak], methods: [GET], host: api.soak.test, paths: ["/**"], upgrade: true}
+    - {contracts: [soak], methods: [POST], host: api.soak.test, paths: ["/read/**"], class: read}
     - {contracts: [soak], methods: [PUT], host: api.soak.test, paths: ["/write/*"], class: write}
