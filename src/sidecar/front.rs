@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     api::Protocol,
-    policy::{Call, Host},
+    policy::{Call, Host, port_of},
     sync::lock,
     upstream::{Socket, Stream},
 };
@@ -83,9 +83,10 @@ impl Front {
             return Err((StatusCode::PROXY_AUTHENTICATION_REQUIRED, "use the URL that `postern proxy` printed\n"));
         }
         let uri = request.uri();
+        let written = port_of(uri).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
         let (protocol, port) = match *request.method() {
-            Method::CONNECT => (Protocol::Tcp, uri.port_u16()),
-            _ => (Protocol::Http, uri.port_u16().or(Some(80)).filter(|_| uri.scheme() == Some(&Scheme::HTTP))),
+            Method::CONNECT => (Protocol::Tcp, written),
+            _ => (Protocol::Http, written.or(Some(80)).filter(|_| uri.scheme() == Some(&Scheme::HTTP))),
         };
         let destination = uri.host().and_then(|host| Host::parse(host).ok()).zip(port);
         let (host, port) =

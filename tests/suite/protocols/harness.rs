@@ -38,7 +38,7 @@ pub struct Proxy {
     /// What it tells clients to set.
     pub variables: BTreeMap<String, String>,
     pub address: SocketAddr,
-    authorization: String,
+    pub authorization: String,
 }
 
 /// A process that gets SIGTERM when this is dropped.

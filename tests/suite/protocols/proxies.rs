@@ -54,6 +54,15 @@ async fn without_its_token_it_serves_nobody_and_halts_nothing() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_mistyped_port_is_not_taken_for_the_default() {
+    let proxy = Proxy::start(json!({}), &[]);
+    let mut client = tokio::net::TcpStream::connect(proxy.address).await.unwrap();
+    let authorization = format!("Proxy-Authorization: Basic {}", proxy.authorization);
+    send(&mut client, &format!("GET http://{HOST}:80800/ HTTP/1.1\r\n{authorization}\r\n\r\n")).await;
+    assert!(read_until(&mut client, "\r\n\r\n").await.starts_with("HTTP/1.1 400"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn an_edit_reaches_it_however_the_file_is_saved() {
     let web = Upstream::http().start();
     let proxy = Proxy::start(json!({"rules": [plain_rule(web.port())]}), &[]);
