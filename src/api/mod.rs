@@ -47,6 +47,8 @@ pub use text::*;
 
 pub const GROUP: &str = "postern.dev";
 pub const API_VERSION: &str = "postern.dev/v1alpha1";
+/// The User-Agent of the requests that Postern makes itself.
+pub const OWN_USER_AGENT: &str = concat!("postern/", env!("CARGO_PKG_VERSION"));
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

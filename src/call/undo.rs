@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Courier, Policy, answer, flight::Ticket, permit::Sending, present::Presented};
 use crate::{
-    api::Refusal,
+    api::{OWN_USER_AGENT, Refusal},
     policy::Undo,
     wire::issue::{Ending, Issued},
 };
@@ -37,7 +37,7 @@ impl Courier {
             Err(refusal) => return (Ending::NotSent, Some(refusal)),
         };
         let mut headers = HeaderMap::new();
-        headers.insert(header::USER_AGENT, HeaderValue::from_static(concat!("postern/", env!("CARGO_PKG_VERSION"))));
+        headers.insert(header::USER_AGENT, HeaderValue::from_static(OWN_USER_AGENT));
         headers
             .extend(undo.body.as_ref().map(|_| (header::CONTENT_TYPE, HeaderValue::from_static("application/json"))));
         let body = undo.body.map_or_else(Body::empty, |body| body.to_string().into());

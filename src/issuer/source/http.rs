@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use super::fault::{Fault, Reason};
 use crate::{
-    api::{Endpoint, Problems, Protocol},
+    api::{Endpoint, OWN_USER_AGENT, Problems, Protocol},
     policy::{AddressRefusal, Call, Route, compile_endpoint},
     upstream::{DialError, Flavour, Target, Upstreams},
     wire::Secret,
@@ -49,7 +49,7 @@ impl Request {
         let (mut call, route) = compile_endpoint(&Endpoint { url, ..endpoint }, "", &mut Problems::default())
             .ok_or_else(|| Reason::Misconfigured.fault("the provider's URL is not valid with this path"))?;
         call.method = Method::GET;
-        let headers = [(ACCEPT, "application/json"), (USER_AGENT, concat!("postern/", env!("CARGO_PKG_VERSION")))];
+        let headers = [(ACCEPT, "application/json"), (USER_AGENT, OWN_USER_AGENT)];
         let headers = headers.into_iter().map(|(name, value)| (name, HeaderValue::from_static(value))).collect();
         Ok(Self { upstreams: upstreams.clone(), call, route, headers, body: String::new() })
     }

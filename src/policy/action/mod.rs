@@ -25,7 +25,7 @@ pub use self::{
     rule::{RULE_PREFIX, bucket_name},
 };
 use crate::{
-    api::{ActionSpec, Class, Code, Problem, Problems, Refusal, Reversibility, Rule, digest_of},
+    api::{ActionSpec, Class, Code, OWN_USER_AGENT, Problem, Problems, Refusal, Reversibility, Rule, digest_of},
     policy::{Call, Host},
     schema::Schema,
 };
@@ -184,7 +184,7 @@ impl Invocation {
 
 fn headers(spec: &ActionSpec, problems: &mut Problems) -> HeaderMap {
     let mut headers = HeaderMap::new();
-    headers.insert(header::USER_AGENT, HeaderValue::from_static(concat!("postern/", env!("CARGO_PKG_VERSION"))));
+    headers.insert(header::USER_AGENT, HeaderValue::from_static(OWN_USER_AGENT));
     headers.insert(header::ACCEPT, HeaderValue::from_static("application/json"));
     let media = match &spec.http {
         Some(http) if http.form.is_some() => Some("application/x-www-form-urlencoded"),
