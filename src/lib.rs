@@ -44,3 +44,4 @@ pub mod api;
 
 // What every layer may use.
 pub mod sync;
+pub mod sys;

@@ -1,6 +1,6 @@
 use std::alloc::System;
 
-use postern::wire::pages::Sparing;
+use postern::sys::Sparing;
 
 #[global_allocator]
 static ALLOCATOR: Sparing<System> = Sparing(System);

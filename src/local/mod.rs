@@ -12,8 +12,6 @@ mod run;
 #[cfg(target_os = "linux")]
 pub mod sandbox;
 #[cfg(target_os = "linux")]
-mod sys;
-#[cfg(target_os = "linux")]
 mod watch;
 
 use std::{

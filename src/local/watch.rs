@@ -14,8 +14,8 @@ use tokio::{
 use super::{
     reload::{LONGEST_WAIT, QUIET, Reloader},
     sandbox::Swap,
-    sys,
 };
+use crate::sys;
 
 impl Reloader {
     /// Until `swaps` is closed. An error must end the run.

@@ -10,7 +10,6 @@ mod follow;
 pub mod identity;
 pub mod issue;
 pub mod ledger;
-pub mod pages;
 pub mod plan;
 pub mod remote;
 mod secret;

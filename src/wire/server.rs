@@ -26,8 +26,8 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use super::{HEARTBEAT, pages::sparingly};
-use crate::upstream::server_tls;
+use super::HEARTBEAT;
+use crate::{sys::sparingly, upstream::server_tls};
 
 /// The names of a Secret's keys, and so of its mounted files.
 pub const CHAIN_FILE: &str = "tls.crt";

@@ -28,7 +28,7 @@ use super::{
 };
 use crate::{
     capture::{self, Exemption, Listeners},
-    local::sys,
+    sys,
     telemetry::terminal::tell,
 };
 

@@ -35,8 +35,7 @@ use tokio::io::{Interest, unix::AsyncFd};
 
 use self::channel::{News, Order};
 pub use self::{init::confine, mounts::TRUST_DIR};
-use super::sys;
-use crate::capture::Listeners;
+use crate::{capture::Listeners, sys};
 
 const PASSED_ON: [i32; 6] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2];
 

@@ -8,7 +8,7 @@ use rustix::{
     thread::{self, CapabilitySet, CapabilitySets},
 };
 
-use crate::local::sys;
+use crate::sys;
 
 /// `AUDIT_ARCH_*`: the ELF machine, marked as 64-bit and little-endian.
 const ARCHITECTURE: u32 = 0xc000_0000

@@ -2,9 +2,7 @@
 //!
 //! HTTP/2 gives each connection 24 KiB of buffers, of a size that can't be set, and a quiet one uses little of them. That
 //! would cost nothing on new pages, but an allocator hands out pages that something else has touched.
-
-// The allocator's interface, and `madvise`.
-#![allow(unsafe_code)]
+//! Only the allocator sees where those buffers lie, so it makes the `madvise` call.
 
 use std::{
     alloc::{GlobalAlloc, Layout},
@@ -20,7 +18,7 @@ thread_local!(static IS_SPARING: Cell<bool> = const { Cell::new(false) });
 pub struct Sparing<A>(pub A);
 
 /// The large blocks that `allocate` gets take up memory only as they are written, if the global allocator is [`Sparing`].
-pub(super) fn sparingly<T>(allocate: impl FnOnce() -> T) -> T {
+pub fn sparingly<T>(allocate: impl FnOnce() -> T) -> T {
     IS_SPARING.set(true);
     let allocated = allocate();
     IS_SPARING.set(false);

@@ -1,6 +1,4 @@
-//! The system calls for which rustix and the standard library have no safe form. All of Postern's `unsafe` is here.
-
-#![allow(unsafe_code)]
+//! Signals, namespaces and the terminal, for the sandbox of `postern run`.
 
 use std::{
     io,
