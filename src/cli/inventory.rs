@@ -158,8 +158,7 @@ fn capabilities(contract: &Contract) -> Vec<Capability> {
 
 fn of_rule(contract: &Contract, rule: &CompiledRule) -> Vec<Capability> {
     let (whole, spec) = (Capability::of(rule), &rule.spec);
-    let owner = rule.skill.as_ref().and_then(|name| contract.skills().iter().find(|skill| skill.name == *name));
-    let owners_mode = owner.map_or(SkillMode::Allow, |skill| skill.mode);
+    let owners_mode = contract.owners_mode(rule);
     let Some(mcp) = &spec.mcp else { return whole.under(owners_mode).into_iter().collect() };
 
     let path = spec.paths.iter().flatten().next().map_or("/", String::as_str);

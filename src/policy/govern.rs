@@ -154,6 +154,11 @@ impl Contract {
         if passes && allowed.held { alone_if_gated(allowed, asked.len()) } else { verdict }
     }
 
+    /// The mode of the Skill that a rule comes from. Any other rule is allowed.
+    pub fn owners_mode(&self, rule: &CompiledRule) -> SkillMode {
+        self.owner(rule).map_or(SkillMode::Allow, |skill| skill.mode)
+    }
+
     fn owner(&self, rule: &CompiledRule) -> Option<&Standing> {
         let name = rule.skill.as_ref().filter(|name| builtin::names().all(|reserved| reserved != *name))?;
         self.skills().iter().find(|skill| skill.name == *name)

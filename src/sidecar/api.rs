@@ -18,7 +18,7 @@ use tower::ServiceExt;
 
 use super::{Shared, actions, mcp};
 use crate::{
-    api::{Class, Code, Period, Refusal, Rule},
+    api::{ApprovalMode, Class, Code, Period, Refusal, Rule, SkillMode},
     call::{Refused, RequestId},
     policy::{Call, narrow::query_pairs},
     schema::read_json,
@@ -77,8 +77,14 @@ pub(super) fn describe_contract(shared: &Shared) -> Result<Value, Refusal> {
     let (contract, spec) = (&policy.contract, policy.contract.spec());
     let shown = |rule: &Rule| {
         let compiled = contract.rule(&rule.name);
-        let (class, approval) = (compiled.map(|rule| rule.class), compiled.map(|rule| rule.approval));
-        Rule { networks: Vec::new(), ca_bundle: None, class, approval: approval.unwrap_or_default(), ..rule.clone() }
+        let approval = match compiled.map(|rule| (contract.owners_mode(rule), rule.approval)) {
+            Some((SkillMode::Block, _)) => return None,
+            Some((SkillMode::Quarantine, _)) => ApprovalMode::Always,
+            Some((SkillMode::Allow, approval)) => approval,
+            None => ApprovalMode::default(),
+        };
+        let class = compiled.map(|rule| rule.class);
+        Some(Rule { networks: Vec::new(), ca_bundle: None, class, approval, ..rule.clone() })
     };
     let of_skills = contract.rules().iter().filter(|rule| rule.skill.is_some()).map(|rule| &rule.spec);
     Ok(json!({
@@ -88,7 +94,7 @@ pub(super) fn describe_contract(shared: &Shared) -> Result<Value, Refusal> {
         "mode": spec.mode,
         "onViolation": spec.on_violation,
         "rates": Class::ALL.map(|class| (class.name().to_owned(), json!(spec.rates.of(class)))).into_iter().collect::<Value>(),
-        "rules": spec.rules.iter().chain(of_skills).map(shown).collect::<Vec<_>>(),
+        "rules": spec.rules.iter().chain(of_skills).filter_map(shown).collect::<Vec<_>>(),
         "actions": contract.actions().map(|action| action.describe()).collect::<Vec<_>>(),
         "tolerate": spec.tolerate,
         "produces": spec.produces,

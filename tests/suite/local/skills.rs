@@ -224,6 +224,25 @@ fn a_pinned_skills_rules_lapse_when_it_is_edited_and_a_built_in_needs_one_line()
 }
 
 #[test]
+fn the_agent_is_told_a_skills_rules_as_its_mode_leaves_them() {
+    let mcp = Mcp::new();
+    let rule = json!({"name": "r", "methods": ["GET"], "host": HOSTS[0], "paths": ["/own"]});
+    let spec = json!({"scopes": {"network": [HOSTS[0]]}, "rules": [rule]});
+    mcp.skill("own", spec.clone());
+    let digest = serde_json::from_value::<postern::api::SkillSpec>(spec).unwrap().digest();
+    mcp.contract(json!({"skills": [{"name": "own", "digest": digest}]}));
+    let mut agent = mcp.scene.run();
+    let mut told =
+        || serde_json::from_str::<Value>(&agent.curl("$POSTERN_URL/v1/contract").body).unwrap()["rules"].take();
+    let rules = told();
+    assert!(rules[0]["name"] == "own/r" && rules[0]["approval"] != "always", "{rules}");
+    mcp.scene.space.ask("skill review own --mode quarantine");
+    wait_until("it needs approval", || told()[0]["approval"] == "always");
+    mcp.scene.space.ask("skill review own --mode block");
+    wait_until("it is left out", || told() == json!([]));
+}
+
+#[test]
 fn refusals_in_several_sessions_carry_a_skill_into_quarantine() {
     let mcp = Mcp::new();
     mcp.skill("fine", json!({"allowedTools": ["get_a", "other", "Bash"], "scopes": {"network": ["a.example"]}}));
