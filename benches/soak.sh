@@ -3,7 +3,7 @@
 # It needs Node 20 and user namespaces.
 #
 # usage: benches/soak.sh POSTERN [MINUTES]
-# PACE multiplies the load.
+# With BURST, plain calls come that many at once, and flatness is not judged.
 set -euo pipefail
 postern=$(realpath "${1:?usage: benches/soak.sh POSTERN [MINUTES]}")
 minutes=${2:-30}
@@ -37,6 +37,7 @@ for ((sample = 1; sample <= 90; sample++)); do
 done >samples
 served=0
 wait "$run" || served=$?
+[[ -z ${BURST:-} ]] || exit "$served"
 
 # The first third is the warm-up, in which the bounded caches fill. The other two are compared by their means.
 awk -v ticks="$(getconf CLK_TCK)" '

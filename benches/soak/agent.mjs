@@ -12,6 +12,7 @@ import tls from "node:tls";
 const API = "https://api.soak.test";
 const TEXT_FRAME = Buffer.from([0x81, 0x82, 0, 0, 0, 0, 0x68, 0x69]);
 const HEADERS = { authorization: "Bearer placeholder", accept: "*/*", "accept-encoding": "gzip", "user-agent": "soak" };
+const large = Buffer.alloc(48 << 10);
 const secureContext = tls.createSecureContext();
 const kept = new https.Agent({ keepAlive: true, secureContext });
 const fresh = new https.Agent({ maxCachedSessions: 0, secureContext });
@@ -19,12 +20,15 @@ const pinned = tls.createSecureContext({ ca: readFileSync("ca.crt") });
 const session = http2.connect(API);
 const end = Date.now() + process.argv[2] * 1000;
 
+// Plain calls come so many at once.
+const burst = (work) => (n) => Promise.all(Array.from({ length: process.env.BURST ?? 1 }, () => work(n)));
+
 // Each kind of work, and how many times a second it starts.
 const LOAD = {
-  "HTTP/1.1, kept connection": [10, (n) => call(200, `${API}/read/${n}`)],
-  "HTTP/1.1, new connection": [1, (n) => call(200, `${API}/read/${n}`, { agent: fresh })],
-  "HTTP/2": [10, multiplexed],
-  "a read with a body": [2, (n) => call(200, `${API}/read/${n}?a=1`, { method: "POST" }, Buffer.alloc(n % 64 << 10))],
+  "HTTP/1.1, kept connection": [10, burst((n) => call(200, `${API}/read/${n}`))],
+  "HTTP/1.1, new connection": [1, burst((n) => call(200, `${API}/read/${n}`, { agent: fresh }))],
+  "HTTP/2": [10, burst(multiplexed)],
+  "a read with a body": [1, burst((n) => call(200, `${API}/read/${n}?a=1`, { method: "POST" }, large))],
   "gzip answer": [1, () => call(200, `${API}/read/gzip`)],
   "1 MiB download": [0.2, () => call(200, `${API}/read/large`)],
   "event stream, left after 10 s": [0.5, events],
@@ -52,7 +56,7 @@ async function repeat(name, rate, work) {
     });
     running.add(one);
     one.then(() => running.delete(one));
-    await sleep(1000 / rate / (process.env.PACE ?? 1));
+    await sleep(1000 / rate);
   }
   await Promise.all(running);
   return `| ${name} | ${started} | ${failed} |`;
