@@ -1,5 +1,5 @@
 # One static binary and the public roots, with no shell.
-ARG BUILDER=rust:1.95-bookworm
+ARG BUILDER=rust:1.95.0-bookworm
 ARG RUNTIME=scratch
 
 FROM ${BUILDER} AS build
@@ -8,10 +8,8 @@ COPY Cargo.toml Cargo.lock ./
 COPY src src
 # Cargo refuses a manifest that names a missing target.
 COPY benches benches
-# Naming the target keeps the flag away from build scripts and macros, which can't be static.
-RUN target=$(rustc --print host-tuple) \
-    && RUSTFLAGS="-C target-feature=+crt-static" cargo build --release --locked --target "$target" \
-    && cp "target/$target/release/postern" /postern
+COPY scripts scripts
+RUN cp "$(scripts/release.sh)" /postern
 
 FROM ${RUNTIME}
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/

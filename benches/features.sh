@@ -7,11 +7,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-if [[ -z ${POSTERN_BIN:-} ]]; then
-  cargo build --release --locked
-  POSTERN_BIN=${CARGO_TARGET_DIR:-target}/release/postern
-fi
-POSTERN_BIN=$(realpath "$POSTERN_BIN")
+POSTERN_BIN=$(realpath "${POSTERN_BIN:-$(scripts/release.sh)}")
 
 # The namespace has only loopback, so no request can leave it, and no process outlives it.
 export POSTERN_BIN PATH=$PATH:/usr/sbin PYTHONDONTWRITEBYTECODE=1

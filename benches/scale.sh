@@ -8,11 +8,11 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 node=tests/cluster/node.sh
 
-built() {
-  cargo build --release --locked "--$1" "$2" --message-format json-render-diagnostics |
-    jq -r --arg name "$2" 'select(.target.name == $name) | .executable // empty'
+built_scale() {
+  cargo build --release --locked --bench scale --message-format json-render-diagnostics |
+    jq -r 'select(.target.name == "scale") | .executable // empty'
 }
-: "${POSTERN_BIN:=$(built bin postern)}" "${SCALE_BIN:=$(built bench scale)}"
+: "${POSTERN_BIN:=$(scripts/release.sh)}" "${SCALE_BIN:=$(built_scale)}"
 
 [[ -n ${KEEP:-} ]] || trap '"$node" down' EXIT
 "$node" down

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -101,7 +101,12 @@ def started(command: list[str], log: Path) -> Iterator[int]:
     try:
         yield process.pid
     finally:
-        for pid in family(process.pid):
+        members = family(process.pid)
+        # A build that records a profile writes it as it exits.
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(5)
+        for pid in members:
             subprocess.run(["kill", f"-{signal.SIGKILL.value}", str(pid)], capture_output=True, check=False)
         process.wait()
 
