@@ -3,8 +3,8 @@
 #
 # usage: benches/peers.sh [--rounds N] [--seconds N] [--only ROW,...] [PROXY...]
 #    as: benches/peers.sh --rounds 1 --only h1 postern nginx
-# POSTERN_BIN skips the build. POSTERN_CORPUS is a folder with api-routes/github.tsv. More peers join when these name
-# their programs: ENVOY_BIN; RELAY_BIN, which only copies bytes; and PROTOTYPE_BIN, a bare proxy (see proxies.py).
+# POSTERN_BIN and FLOOR_BIN (benches/peers/floor.rs) skip their builds. POSTERN_CORPUS is a folder with api-routes/github.tsv.
+# Envoy joins when ENVOY_BIN names it.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 export WORK=${WORK:-/var/tmp/postern-bench}
@@ -14,11 +14,8 @@ if ! hash haproxy h2load ip 2>/dev/null; then
   apt-get -qq install --no-install-recommends haproxy nghttp2-client iproute2
 fi
 [[ -x $WORK/tools/bin/traefik ]] || micromamba create -qy -p "$WORK/tools" --override-channels -c conda-forge nginx traefik
-if [[ -z ${POSTERN_BIN:-} ]]; then
-  cargo build --release --locked
-  export POSTERN_BIN=${CARGO_TARGET_DIR:-target}/release/postern
-fi
-install -m 755 "$POSTERN_BIN" "$WORK/postern"
+install -m 755 "${POSTERN_BIN:-$(scripts/release.sh)}" "$WORK/postern"
+install -m 755 "${FLOOR_BIN:-$(scripts/release.sh floor)}" "$WORK/floor"
 
 # The namespace has only loopback, so no request can leave it.
 export PATH=$WORK/tools/bin:$WORK/tools/sbin:$PATH:/usr/sbin PYTHONDONTWRITEBYTECODE=1

@@ -157,13 +157,12 @@ def envoy(allowed: list[Rule]) -> list[str]:
 
 
 def relay(_: list[Rule]) -> list[str]:
-    return [os.environ["RELAY_BIN"], "127.0.0.1:8443", "127.0.0.2:443", f"{WORK}/certs"]
+    return [f"{WORK}/floor", f"{WORK}/certs"]
 
 
-def prototype(allowed: list[Rule]) -> list[str]:
+def bare(allowed: list[Rule]) -> list[str]:
     (RUN / "rules.txt").write_text("".join(f"{' '.join(rule)}\n" for rule in allowed))
-    addresses = ["127.0.0.1:8443", "127.0.0.2:443"]
-    return [os.environ["PROTOTYPE_BIN"], *addresses, f"{WORK}/certs", f"{RUN}/rules.txt", f"{RUN}/access.log"]
+    return [f"{WORK}/floor", f"{WORK}/certs", f"{RUN}/rules.txt", f"{RUN}/access.log"]
 
 
 # Each writes its files in RUN, and gives the command that starts it.
@@ -173,4 +172,7 @@ PROXIES: dict[str, Callable[[list[Rule]], list[str]]] = {
     "nginx": nginx,
     "haproxy": haproxy,
     "traefik": traefik,
-} | {peer.__name__: peer for peer in (envoy, prototype, relay) if f"{peer.__name__.upper()}_BIN" in os.environ}
+    **({"envoy": envoy} if "ENVOY_BIN" in os.environ else {}),
+    "bare": bare,
+    "relay": relay,
+}
