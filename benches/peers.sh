@@ -3,7 +3,7 @@
 #
 # usage: benches/peers.sh [--rounds N] [--seconds N] [--only ROW,...] [PROXY...]
 #    as: benches/peers.sh --rounds 1 --only h1 postern nginx
-# POSTERN_BIN and FLOOR_BIN (benches/peers/floor.rs) skip their builds. POSTERN_CORPUS is a folder with api-routes/github.tsv.
+# POSTERN_BIN and FLOOR_BIN (benches/floor) skip their builds. POSTERN_CORPUS is a folder with api-routes/github.tsv.
 # Envoy joins when ENVOY_BIN names it.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
