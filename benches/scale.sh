@@ -44,4 +44,10 @@ YAML
   --set={controller,issuer,ledger}.{replicas=1,resources.limits.memory=2Gi} >/dev/null
 
 ulimit -n "$(ulimit -Hn)"
+# A Service takes a moment to reach a pod that is ready.
+for _ in {1..100}; do
+  "$node" exec kubectl create --dry-run=server --namespace agents --filename - &>/dev/null \
+    <<<'{apiVersion: postern.dev/v1alpha1, kind: SandboxContract, metadata: {name: probe}, spec: {}}' && break
+  sleep 0.2
+done
 SCALE_TOKEN_KEY=${CLUSTER_DIR:-/var/tmp/test-cluster}/run/pki/sa.key "$node" exec "$SCALE_BIN" "$@"
