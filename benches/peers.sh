@@ -15,6 +15,9 @@ if ! hash haproxy h2load ip 2>/dev/null; then
 fi
 [[ -x $WORK/tools/bin/traefik ]] || micromamba create -qy -p "$WORK/tools" --override-channels -c conda-forge nginx traefik
 install -m 755 "${POSTERN_BIN:-$(scripts/release.sh)}" "$WORK/postern"
+# A file that was just written is cached in larger pieces than one read from disk, as the peers' are, and so looks larger.
+sync "$WORK/postern"
+dd if="$WORK/postern" iflag=nocache count=0 status=none
 install -m 755 "${FLOOR_BIN:-$(scripts/release.sh floor)}" "$WORK/floor"
 
 # The namespace has only loopback, so no request can leave it.
